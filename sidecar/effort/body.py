@@ -1,0 +1,137 @@
+"""A JSON request body, opened only as deep as its thinking fields lie.
+
+Everything else stays an unparsed slice of the caller's bytes, so it is neither copied nor respelt.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias
+
+import msgspec
+from msgspec import Raw
+
+Path: TypeAlias = tuple[str, ...]
+Buffer: TypeAlias = bytes | bytearray | memoryview
+Members: TypeAlias = dict[str, Raw]
+_Tree: TypeAlias = dict[str, "Raw | _Tree"]
+
+# No thinking value or model id comes near this; a longer one is never parsed.
+_LONGEST_VALUE = 4096
+# A larger value is handed on as a view of the caller's bytes; smaller ones are joined.
+_COPY_LIMIT = 16 * 1024
+
+_decode_members = msgspec.json.Decoder(Members).decode
+
+
+class Oversized:
+    """Stands in for a value too long to be a thinking field."""
+
+
+def open_object(data: Buffer | Raw) -> Members | None:
+    """The members of a JSON object, or None for anything that the engines would not read as one."""
+    try:
+        return _decode_members(data)
+    except (msgspec.ValidationError, RecursionError):
+        return None
+    except ValueError:
+        # The engines' json.loads also reads NaN, lone surrogates, a BOM and UTF-16.
+        try:
+            parsed = json.loads(bytes(data))
+            if not isinstance(parsed, dict):
+                return None
+            return {key: Raw(json.dumps(value)) for key, value in parsed.items()}
+        except (ValueError, RecursionError):
+            return None
+
+
+def is_object(raw: Raw) -> bool:
+    return memoryview(raw)[0] == ord("{")
+
+
+def value_of(raw: Raw) -> object:
+    if len(raw) > _LONGEST_VALUE:
+        return Oversized()
+    try:
+        return msgspec.json.decode(raw)
+    except (ValueError, RecursionError):
+        try:
+            return json.loads(bytes(raw))
+        except (ValueError, RecursionError):
+            return Oversized()
+
+
+class Body:
+    """Reads values by path, and writes itself out again with some of them changed."""
+
+    def __init__(self, members: Members) -> None:
+        self.members = members
+        self._opened: dict[Path, Members] = {(): members}
+
+    def object_at(self, path: Path) -> Members:
+        """The members of the object at `path`; none if something else is there."""
+        if path not in self._opened:
+            raw = self.raw(path)
+            self._opened[path] = (raw is not None and is_object(raw) and open_object(raw)) or {}
+        return self._opened[path]
+
+    def raw(self, path: Path) -> Raw | None:
+        return self.object_at(path[:-1]).get(path[-1])
+
+    def value(self, path: Path) -> object:
+        raw = self.raw(path)
+        return None if raw is None else value_of(raw)
+
+    def edited(self, remove: Iterable[Path], put: Mapping[Path, object]) -> list[Buffer]:
+        """The new body, in pieces. An object that the removals leave empty goes too."""
+        root: _Tree = dict(self.members)
+        removed = [path for path in remove if self.raw(path) is not None]
+        # Deepest first, so that removing a member cannot reopen an object that goes whole.
+        for path in sorted(removed, key=len, reverse=True):
+            self._branch(root, path[:-1]).pop(path[-1], None)
+        for path, value in put.items():
+            self._branch(root, path[:-1])[path[-1]] = Raw(json.dumps(value))
+        _prune(root)
+        return _coalesced(_pieces(root))
+
+    def _branch(self, root: _Tree, path: Path) -> _Tree:
+        node = root
+        for depth, key in enumerate(path, 1):
+            child = node.get(key)
+            if not isinstance(child, dict):
+                child = {} if child is None else dict(self.object_at(path[:depth]))
+                node[key] = child
+            node = child
+        return node
+
+
+def _prune(tree: _Tree) -> None:
+    for key, child in list(tree.items()):
+        if isinstance(child, dict):
+            _prune(child)
+            if not child:
+                del tree[key]
+
+
+def _pieces(tree: _Tree) -> Iterator[bytes | Raw]:
+    yield b"{"
+    comma = ""
+    for key, child in tree.items():
+        yield f"{comma}{json.dumps(key)}:".encode()
+        comma = ","
+        if isinstance(child, dict):
+            yield from _pieces(child)
+        else:
+            yield child
+    yield b"}"
+
+
+def _coalesced(pieces: Iterable[bytes | Raw]) -> list[Buffer]:
+    done: list[Buffer] = []
+    run: list[bytes | Raw] = []
+    for piece in pieces:
+        if len(piece) > _COPY_LIMIT:
+            done += (b"".join(run), memoryview(piece))
+            run = []
+        else:
+            run.append(piece)
+    return [*done, b"".join(run)]

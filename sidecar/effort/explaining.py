@@ -1,0 +1,54 @@
+"""Runs a small request for each level through the real rewrite, for the commands that show it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from sidecar.effort.body import Body, Path
+from sidecar.effort.facts import Scalar
+from sidecar.effort.reading import KWARGS
+from sidecar.effort.rewrite import Plan, open_body
+from sidecar.effort.routes import NATIVE_FIELD, Api
+from sidecar.effort.telling import MEANINGS, show_fields
+
+
+def sample_request(model_id: str, api: Api, level: str = "auto") -> dict[str, Any]:
+    """What a client of `api` sends to ask for `level`."""
+    question = "What is 2+2?"
+    request: dict[str, Any] = {"model": model_id}
+    if api == "responses":
+        request["input"] = question
+    else:
+        request["messages"] = [{"role": "user", "content": question}]
+    if level == "off" and api == "messages":
+        request["thinking"] = {"type": "disabled"}
+    elif level != "auto":
+        *outer, key = NATIVE_FIELD[api]
+        field = {key: "none" if level == "off" else level}
+        request |= {outer[0]: field} if outer else field
+    return request
+
+
+def as_body(request: Mapping[str, Any]) -> Body:
+    body = open_body(json.dumps(request).encode())
+    assert body is not None
+    return body
+
+
+def sent_kwargs(plan: Plan) -> dict[str, Scalar]:
+    return {path[1]: value for path, value in plan.put.items() if path[0] == KWARGS}
+
+
+def sent_fields(plan: Plan) -> dict[str, Scalar]:
+    """The thinking fields outside the kwargs, by dotted path."""
+    others: dict[Path, Scalar] = {
+        p: v for p, v in plan.put.items() if p[0] not in (KWARGS, "model")
+    }
+    return {".".join(path): value for path, value in others.items()}
+
+
+def sentence(plan: Plan) -> str:
+    kwargs, fields = sent_kwargs(plan), sent_fields(plan)
+    parts = [f"the kwargs {show_fields(kwargs)}"] * bool(kwargs)
+    parts += [show_fields(fields)] * bool(fields)
+    return f"Receives {' and '.join(parts) or 'nothing'}: {MEANINGS[plan.told.reason]}."

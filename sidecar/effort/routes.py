@@ -1,0 +1,55 @@
+"""The routes that render a chat template, and the API that each one speaks."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from sidecar.effort.body import Path
+
+Api: TypeAlias = Literal["chat", "responses", "messages"]
+RouteName: TypeAlias = Literal["chat", "tokenize", "responses", "messages", "count_tokens"]
+
+
+class Route(NamedTuple):
+    name: RouteName
+    api: Api
+    # These also take a raw prompt, which no template touches.
+    needs_messages: bool = False
+
+
+CHAT = Route("chat", "chat")
+TOKENIZE = Route("tokenize", "chat", needs_messages=True)
+RESPONSES = Route("responses", "responses")
+MESSAGES = Route("messages", "messages")
+COUNT_TOKENS = Route("count_tokens", "messages")
+
+ROUTES = {
+    "/v1/chat/completions": CHAT,
+    "/v1/chat/completions/batch": CHAT,
+    "/v1/chat/completions/render": CHAT,
+    "/invocations": Route("chat", "chat", needs_messages=True),
+    "/tokenize": TOKENIZE,
+    "/v1/tokenize": TOKENIZE,
+    "/v1/responses": RESPONSES,
+    "/v1/responses/input_tokens": RESPONSES,
+    "/v1/responses/render": RESPONSES,
+    "/v1/messages": MESSAGES,
+    "/v1/messages/render": MESSAGES,
+    "/v1/messages/count_tokens": COUNT_TOKENS,
+    # llama.cpp's own, and its short names.
+    "/apply-template": TOKENIZE,
+    "/chat/completions": CHAT,
+    "/responses": RESPONSES,
+}
+
+BY_API: dict[Api, Route] = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
+
+TITLES: dict[Api, str] = {
+    "chat": "Chat Completions",
+    "responses": "Responses",
+    "messages": "Messages",
+}
+
+NATIVE_FIELD: dict[Api, Path] = {
+    "chat": ("reasoning_effort",),
+    "responses": ("reasoning", "effort"),
+    "messages": ("output_config", "effort"),
+}

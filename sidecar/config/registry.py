@@ -1,0 +1,131 @@
+"""The registry's local models and engine quirks, validated as they load."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from sidecar.config.files import level, read_toml, shipped
+from sidecar.effort.dial import Level
+from sidecar.effort.engines import Quirk
+from sidecar.effort.facts import (
+    Evidence,
+    Extras,
+    Fields,
+    Ladder,
+    Model,
+    Scalar,
+    Thinking,
+    find_switch,
+)
+from sidecar.effort.model_ids import ModelIndex
+from sidecar.errors import SettingsError, did_you_mean
+
+_Row = TypeVar("_Row", bound=msgspec.Struct)
+_Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w.+ -]*\Z", max_length=128)]
+
+
+class _ExtrasEntry(msgspec.Struct, forbid_unknown_fields=True):
+    kwarg: str
+    words: tuple[str, ...] = ()
+    numbers: tuple[int | float, int | float] | None = None
+    marks: dict[str, float] = {}
+
+
+class _ModelEntry(msgspec.Struct, forbid_unknown_fields=True):
+    name: _Name
+    thinking: Thinking
+    evidence: Evidence
+    repo: str | None = None
+    aliases: tuple[_Name, ...] = ()
+    siblings: tuple[str, ...] = ()
+    default: str | None = None
+    tiers: dict[str, Any] = {}
+    extras: _ExtrasEntry | None = None
+    encoder: Literal["harmony", "mistral", "inkling", "minimax_m3"] | None = None
+    has_template: bool = True
+    echoes: bool = False
+
+
+def read_rows(path: Path, table: str, row_type: type[_Row]) -> Iterator[tuple[_Row, str]]:
+    """Each `[[table]]` of a registry file, with the words that locate it in an error."""
+    content = read_toml(path)
+    if content.pop("format", 1) != 1:
+        raise SettingsError(f"{path}: format: this release reads format 1. Upgrade sidecar.")
+    rows = content.pop(table, [])
+    if content or not isinstance(rows, list):
+        key = next(iter(content), table)
+        raise SettingsError(f"{path}: {key!r} is not expected here. Entries go under [[{table}]].")
+    for number, row in enumerate(rows, 1):
+        where = f"{path}: {table} {row.get('name', number) if isinstance(row, dict) else number}"
+        try:
+            yield msgspec.convert(row, row_type), where
+        except msgspec.ValidationError as error:
+            unknown = re.fullmatch(r"Object contains unknown field `(.*)`", str(error))
+            hint = did_you_mean(unknown[1], row_type.__struct_fields__) if unknown else ""
+            problem = str(error).replace("`$.", "`")
+            raise SettingsError(f"{where}: {problem}. {hint or 'See docs/models.md.'}") from error
+
+
+def parse_tiers(entries: dict[str, Any], where: str) -> dict[Level, Fields]:
+    tiers: dict[Level, Fields] = {}
+    for word, fields in entries.items():
+        key = f"{where}: tiers.{word}"
+        if not isinstance(fields, dict) or not all(isinstance(v, Scalar) for v in fields.values()):
+            raise SettingsError(f"{key}: expected a table such as {{ enable_thinking = true }}.")
+        if fields in tiers.values() or level(word, key) in tiers:
+            raise SettingsError(f"{key}: it repeats another tier. Remove one of them.")
+        tiers[level(word, key)] = fields
+    return dict(sorted(tiers.items()))
+
+
+def load_models(folders: Iterable[Path] = ()) -> ModelIndex:
+    """The shipped models, then those in `folders`, which add to them or replace them by name."""
+    models: list[Model] = []
+    for folder in (shipped("registry") / "models", *folders):
+        if not folder.is_dir():
+            raise SettingsError(f"{folder} is not a folder. Name one that holds .toml entries.")
+        for path in sorted(folder.iterdir()):
+            if path.suffix.lower() == ".toml" and not path.name.startswith("."):
+                models += load_model_file(path)
+    return ModelIndex(models)
+
+
+def load_model_file(path: Path) -> Iterator[Model]:
+    for entry, where in read_rows(path, "model", _ModelEntry):
+        ladder = _ladder(entry, where)
+        shared = entry.encoder, entry.has_template, entry.echoes
+        yield Model(entry.name, ladder, entry.evidence, entry.repo, entry.aliases, *shared)
+        how = f"A source gives it the template of {entry.name}."
+        evidence = msgspec.structs.replace(entry.evidence, grade="sibling", how=how)
+        for repo in entry.siblings:
+            yield Model(repo.rpartition("/")[2], ladder, evidence, repo, (), *shared)
+
+
+def load_quirks() -> tuple[Quirk, ...]:
+    rows = read_rows(shipped("registry") / "engines.toml", "quirk", Quirk)
+    return tuple(quirk for quirk, _ in rows)
+
+
+def _ladder(entry: _ModelEntry, where: str) -> Ladder:
+    tiers = parse_tiers(entry.tiers, where)
+    thinking_tiers: list[Level] = [tier for tier in tiers if tier is not Level.OFF]
+    if tiers and not thinking_tiers:
+        raise SettingsError(f"{where}: tiers: there is only off. Add the tier that thinks.")
+    if entry.thinking == "off" and Level.OFF not in tiers:
+        raise SettingsError(f'{where}: thinking: "off" needs tiers.off. Add it, or write "never".')
+    if entry.default is None:
+        default = thinking_tiers[0] if len(thinking_tiers) == 1 else None
+    elif (default := level(entry.default, f"{where}: default")) not in thinking_tiers:
+        hint = did_you_mean(entry.default, map(str, thinking_tiers))
+        raise SettingsError(f"{where}: default: {entry.default!r} is no thinking tier. {hint}")
+    extras = _extras(entry.extras, where) if entry.extras else None
+    return Ladder(tiers, entry.thinking, default, find_switch(tiers), extras)
+
+
+def _extras(entry: _ExtrasEntry, where: str) -> Extras:
+    whole = all(isinstance(number, int) for number in entry.numbers or ())
+    marks = {level(word, f"{where}: extras.marks"): mark for word, mark in entry.marks.items()}
+    return Extras(entry.kwarg, entry.words, entry.numbers, whole, marks)

@@ -1,0 +1,188 @@
+"""Settings from flags, SIDECAR_* variables and one TOML file, in that order of strength."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from yarl import URL
+
+from sidecar.config import values
+from sidecar.config.files import level_or_auto, read_toml
+from sidecar.effort.dial import Level
+from sidecar.effort.engines import EngineKind
+from sidecar.effort.resolving import Policy
+from sidecar.errors import SettingsError, did_you_mean
+
+PREFIX = "SIDECAR_"
+# Kubernetes injects these for every Service, such as SIDECAR_PORT=tcp://... for one named sidecar.
+_SERVICE_LINK = re.compile(r".*_SERVICE_(HOST|PORT).*|.*_PORT_\d+_.*|\w+_PORT=(tcp|udp|sctp)://.*")
+
+
+class Option(NamedTuple):
+    parse: Callable[[object, str], object]
+    # None for a flag that takes no value.
+    metavar: str | None
+    help: str
+    repeats: bool = False
+    reloads: bool = True
+
+
+OPTIONS = {
+    "upstream": Option(
+        values.upstream,
+        "URL",
+        "The engine, with or without /v1. Default: http://127.0.0.1:8000, or the provider's URL.",
+        reloads=False,
+    ),
+    "host": Option(values.text, "HOST", "Address to listen on. Default: 127.0.0.1.", reloads=False),
+    "port": Option(values.port, "PORT", "Port to listen on. Default: 8100.", reloads=False),
+    "engine": Option(
+        values.engine, "NAME", "vllm, sglang or llamacpp. Default: ask the engine.", reloads=False
+    ),
+    "provider": Option(
+        values.text,
+        "NAME",
+        "A hosted API, or openai-compatible. Default: by the upstream's host.",
+        reloads=False,
+    ),
+    "catalog": Option(values.path, "FILE", "A models.dev catalogue, for a hosted API."),
+    "alias": Option(values.aliases, "NAME=MODEL", "Treat a served name as a known model.", True),
+    "template": Option(values.path, "PATH", "The chat template that the engine really uses."),
+    "registry": Option(values.paths, "DIR", "A folder of further registry entries.", True),
+    "map": Option(values.level_map, "LEVEL=LEVEL", "What a level means here.", True),
+    "default_effort": Option(level_or_auto, "LEVEL", "The level for requests that name none."),
+    "force_effort": Option(level_or_auto, "LEVEL", "The level for every request."),
+    "max_effort": Option(level_or_auto, "LEVEL", "A ceiling on the level."),
+    "list_variants": Option(values.boolean, None, "List an id:level model for each tier."),
+    "expose": Option(
+        values.exposed_paths, "PATH", "Also relay this path on a non-loopback host.", True
+    ),
+    "max_body": Option(values.size, "SIZE", "Largest body to rewrite. Default: 128MiB."),
+    "client_timeout": Option(
+        values.timeout,
+        "SECONDS",
+        "How long a client may stay idle or stall mid-request. Default: 30.",
+        reloads=False,
+    ),
+    "drain": Option(values.seconds, "SECONDS", "Time for open replies at a stop. Default: 300."),
+    "log_format": Option(values.log_format, "FORMAT", "text or json.", reloads=False),
+}
+POLICY_KEYS = tuple(item.name for item in fields(Policy))
+
+
+@dataclass(frozen=True)
+class Settings:
+    upstream: URL | None = None
+    host: str = "127.0.0.1"
+    port: int = 8100
+    engine: EngineKind | None = None
+    provider: str | None = None
+    catalog: Path | None = None
+    alias: Mapping[str, str] = field(default_factory=dict)
+    template: Path | None = None
+    registry: tuple[Path, ...] = ()
+    map: Mapping[Level, Level | None] = field(default_factory=dict)
+    default_effort: Level | None = None
+    force_effort: Level | None = None
+    max_effort: Level | None = None
+    list_variants: bool = False
+    expose: tuple[str, ...] = ()
+    max_body: int = 128 * 2**20
+    client_timeout: float = 30
+    drain: float = 300
+    log_format: str = "text"
+    # The policy keys of each `[models.NAME]` table.
+    models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # Where each setting came from, for errors that only show once the registry is loaded.
+    origins: Mapping[str, str] = field(default_factory=dict)
+
+    def policy(self, model: str | None = None) -> Policy:
+        general = Policy(**{key: getattr(self, key) for key in POLICY_KEYS})
+        own = self.models.get(model or "", {})
+        return replace(general, **{**own, "map": {**general.map, **own.get("map", {})}})
+
+
+def flag_name(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Settings:
+    """`flags` holds only what was given, by the keys of OPTIONS, and perhaps `config`."""
+    given: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    config = flags.get("config") or environ.get(PREFIX + "CONFIG")
+    layers = (
+        *(_from_file(values.path(config, "--config")) if config else ()),
+        *_from_environment(environ),
+        *(_parsed(key, flags[key], flag_name(key)) for key in flags if key != "config"),
+    )
+    for key, value, where in layers:
+        # Tables merge key by key, so that one --alias does not hide the file's others.
+        given[key] = {**given.get(key, {}), **value} if isinstance(value, dict) else value
+        origins[key] = f"{origins[key]}, or {where}" if key == "alias" and key in origins else where
+    return Settings(**given, origins=origins)
+
+
+def _parsed(key: str, value: object, where: str) -> tuple[str, Any, str]:
+    return key, OPTIONS[key].parse(value, where), where
+
+
+def _from_environment(environ: Mapping[str, str]) -> Iterator[tuple[str, Any, str]]:
+    known = {PREFIX + key.upper(): key for key in OPTIONS}
+    for name, value in environ.items():
+        if not name.startswith(PREFIX) or not value or _SERVICE_LINK.fullmatch(f"{name}={value}"):
+            continue
+        if name in known:
+            yield _parsed(known[name], value, name)
+        # Other programs use the prefix too, so only a near miss is taken for a mistake.
+        elif near := get_close_matches(name.removeprefix(PREFIX).lower(), OPTIONS, 1, 0.8):
+            raise SettingsError(f"{name} is not a setting. Did you mean {PREFIX}{near[0].upper()}?")
+
+
+def _from_file(path: Path) -> Iterator[tuple[str, Any, str]]:
+    for written, value in read_toml(path).items():
+        where = f"{path}: {written}"
+        key = _valid_key(written, (*OPTIONS, "models"), where)
+        if key == "models":
+            yield key, dict(_model_tables(value, "", where)), where
+            continue
+        parsed = OPTIONS[key].parse(value, where)
+        if isinstance(parsed, Path):
+            parsed = path.parent / parsed
+        elif key == "registry":
+            parsed = tuple(path.parent / folder for folder in values.paths(value, where))
+        yield key, parsed, where
+
+
+def _model_tables(table: object, name: str, where: str) -> Iterator[tuple[str, dict[str, object]]]:
+    if not isinstance(table, dict):
+        raise SettingsError(f'{where}: expected tables such as [models."Qwen3.8-27B"].')
+    policy = {}
+    for written, value in table.items():
+        is_map = name and written.lower() == "map"
+        if not name or (isinstance(value, dict) and not is_map and _holds_policy(value)):
+            # TOML splits an unquoted [models.Qwen3.8-27B] at the dot.
+            yield from _model_tables(value, f"{name}.{written}".lstrip("."), where)
+        else:
+            here = f'{where}."{name}".{written}'
+            key = _valid_key(written, POLICY_KEYS, here)
+            policy[key] = OPTIONS[key].parse(value, here)
+    if name and (policy or not table):
+        yield name, policy
+
+
+def _holds_policy(table: Mapping[str, object]) -> bool:
+    """Whether a nested table continues a model's name, and is not a misspelt `map`."""
+    return not any(str(level) in table for level in Level)
+
+
+def _valid_key(written: str, valid: tuple[str, ...], where: str) -> str:
+    key = written.lower().replace("-", "_")
+    if key in OPTIONS and key not in valid:
+        raise SettingsError(f"{where}: this is not set for one model. Move it above the tables.")
+    if key not in valid:
+        raise SettingsError(f"{where}: there is no such key. {did_you_mean(key, valid)}")
+    return key

@@ -1,0 +1,142 @@
+"""One parser for each kind of setting. Each takes TOML's value or a flag's text, and its origin."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_args
+
+from yarl import URL
+
+from sidecar.config.files import level, level_or_auto
+from sidecar.effort.dial import Level
+from sidecar.effort.engines import EngineKind
+from sidecar.errors import SettingsError, did_you_mean
+
+_BOOLEANS = {
+    **dict.fromkeys(("1", "true", "yes", "on"), True),
+    **dict.fromkeys(("0", "false", "no", "off"), False),
+}
+_SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+_TIME_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+def text(value: object, where: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise SettingsError(f"{where}: expected some text in quotes, not {value!r}.")
+    return value.strip()
+
+
+def path(value: object, where: str) -> Path:
+    return Path(text(value, where)).expanduser()
+
+
+def paths(value: object, where: str) -> tuple[Path, ...]:
+    return tuple(path(item, where) for item in _items(value, where))
+
+
+def boolean(value: object, where: str) -> bool:
+    if (found := _BOOLEANS.get(str(value).strip().lower())) is None:
+        raise SettingsError(f"{where}: {value!r} is not a boolean. Use true or false.")
+    return found
+
+
+def port(value: object, where: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", str(value).strip()) or int(str(value)) > 65535:
+        raise SettingsError(f"{where}: {value!r} is not a port. Use a number up to 65535.")
+    return int(str(value))
+
+
+def size(value: object, where: str) -> int:
+    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([kmg]?)i?b?", str(value).strip().lower())
+    if not found or (amount := int(float(found[1]) * _SIZE_UNITS[found[2]])) < 1:
+        raise SettingsError(f"{where}: {value!r} is not a size. Write bytes, or such as 128MiB.")
+    return amount
+
+
+def seconds(value: object, where: str) -> float:
+    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smh]?)", str(value).strip().lower())
+    if not found:
+        raise SettingsError(f"{where}: {value!r} is not a time. Write seconds, such as 30.")
+    return float(found[1]) * _TIME_UNITS[found[2]]
+
+
+def timeout(value: object, where: str) -> float:
+    if not (amount := seconds(value, where)):
+        raise SettingsError(f"{where}: 0 would refuse every request. Write seconds, such as 30.")
+    return amount
+
+
+def one_of(value: object, where: str, valid: tuple[str, ...]) -> str:
+    word = text(value, where).lower()
+    if word not in valid:
+        hint = f"{did_you_mean(word, valid)} The choices are {', '.join(valid)}."
+        raise SettingsError(f"{where}: {value!r} is not known. {hint}")
+    return word
+
+
+def engine(value: object, where: str) -> str:
+    return one_of(value, where, get_args(EngineKind))
+
+
+def log_format(value: object, where: str) -> str:
+    return one_of(value, where, ("text", "json"))
+
+
+def upstream(value: object, where: str) -> URL:
+    # The value is not repeated in an error, since it may hold a password.
+    example = "Write it like http://127.0.0.1:8000."
+    try:
+        url = URL(text(value, where))
+    except ValueError as error:
+        raise SettingsError(f"{where}: the host or port is malformed. {example}") from error
+    if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%-]+", url.raw_host or ""):
+        raise SettingsError(f"{where}: expected an http or https URL with a host. {example}")
+    if url.user or url.password or url.query_string or url.fragment:
+        raise SettingsError(
+            f"{where}: the URL may hold no credentials, query or fragment; "
+            f"each caller sends its own key. {example}"
+        )
+    return url
+
+
+def exposed_paths(value: object, where: str) -> tuple[str, ...]:
+    items = tuple(text(item, where) for item in _items(value, where))
+    for item in items:
+        if not item.startswith("/") or "*" in item[:-1]:
+            raise SettingsError(f"{where}: {item!r} is not a path. Write /metrics or /prefix/*.")
+    return items
+
+
+def level_map(value: object, where: str) -> dict[Level, Level | None]:
+    pairs = _pairs(value, where, "high=medium")
+    return {level(word, where): level_or_auto(meaning, where) for word, meaning in pairs}
+
+
+def aliases(value: object, where: str) -> dict[str, str]:
+    pairs = _pairs(value, where, "prod=Qwen3.8-27B")
+    return {text(name, where).lower(): text(model, where) for name, model in pairs}
+
+
+def _items(value: object, where: str) -> list[object]:
+    """A TOML list, a repeated flag, or text with commas."""
+    if not isinstance(value, str | list | tuple):
+        raise SettingsError(f"{where}: expected a list, not {value!r}.")
+    items: list[object] = []
+    for item in [value] if isinstance(value, str) else value:
+        items += item.split(",") if isinstance(item, str) else [item]
+    return [item for item in items if str(item).strip()]
+
+
+def _pairs(value: object, where: str, example: str) -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            if isinstance(inner, dict):  # TOML splits an unquoted `qwen3.8` at the dot
+                yield from ((f"{key}.{rest}", v) for rest, v in _pairs(inner, where, example))
+            else:
+                yield key, inner
+        return
+    for item in _items(value, where):
+        left, equals, right = text(item, where).partition("=")
+        if not equals or not right.strip():
+            raise SettingsError(f"{where}: {item!r} is not a pair. Write it like {example}.")
+        yield left, right

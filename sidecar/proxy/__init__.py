@@ -1,0 +1,1 @@
+"""The aiohttp side: routes, relay, engine discovery and metrics."""

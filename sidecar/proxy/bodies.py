@@ -1,0 +1,108 @@
+"""Request bodies: read under a limit, decoded under it too, and sent on without a second copy."""
+
+import asyncio
+import gzip
+import io
+import sys
+import zlib
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import brotli
+from aiohttp import web
+
+from sidecar.effort.body import Buffer
+from sidecar.proxy.refusals import Refusal
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+# Slices of this size leave the socket little to refuse, and asyncio copies whatever it refuses.
+_SLICE = 2**20
+
+# Each stops after about `most` bytes, so a compression bomb costs no more than a large body.
+_DECODERS: dict[str, Callable[[Buffer, int], bytes]] = {
+    "gzip": lambda data, most: gzip.GzipFile(fileobj=io.BytesIO(data)).read(most),
+    "deflate": lambda data, most: zlib.decompressobj().decompress(data, most),
+    "zstd": lambda data, most: zstd.ZstdFile(io.BytesIO(data)).read(most),
+    "br": lambda data, most: brotli.Decompressor().process(data, output_buffer_limit=most),
+}
+# One thread: the event loop keeps running, and many bombs at once inflate one at a time.
+_DECODING = ThreadPoolExecutor(max_workers=1)
+
+
+def too_large(limit: int) -> Refusal:
+    message = f"The request body is over {limit:,} bytes. Send less, or raise --max-body."
+    return Refusal(413, "body_too_large", message)
+
+
+async def arriving(request: web.BaseRequest, patience: float) -> AsyncIterator[bytes]:
+    """The body's chunks. `patience` is the longest pause between two of them."""
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    try:
+        while not request.content.at_eof():
+            async with asyncio.timeout(patience):
+                chunk = await request.content.readany()
+            yield chunk
+    except TimeoutError:
+        message = f"The request body stopped arriving for {patience:g} s. Send it again."
+        raise Refusal(408, "body_stalled", message) from None
+    except web.RequestPayloadError:
+        message = "The request body is cut short or wrongly framed. Send it again."
+        raise Refusal(400, "body_malformed", message) from None
+
+
+async def read_body(request: web.BaseRequest, limit: int, patience: float) -> Buffer:
+    length = request.content_length
+    if length is not None and length > limit:
+        raise too_large(limit)
+    if length is not None and request.content.is_eof():
+        return request.content.read_nowait()  # it came with the headers: no timer is needed
+    data = bytearray()
+    async for chunk in arriving(request, patience):
+        data += chunk
+        if len(data) > limit:
+            raise too_large(limit)
+    return data
+
+
+async def decoded(data: Buffer, encoding: str, limit: int) -> Buffer:
+    encoding = encoding.strip().lower().removeprefix("x-")
+    if encoding in ("", "identity"):
+        return data
+    if encoding not in _DECODERS:
+        message = f"That Content-Encoding is not supported. Use {', '.join(_DECODERS)} or none."
+        raise Refusal(415, "unsupported_encoding", message)
+
+    def decode() -> bytes | None:
+        result = _DECODERS[encoding](data, limit + 1)
+        return result if len(result) <= limit else None
+
+    try:
+        result = await asyncio.get_running_loop().run_in_executor(_DECODING, decode)
+    except (OSError, EOFError, zlib.error, zstd.ZstdError, brotli.error):
+        message = f"The request body is not valid {encoding} data. Check its Content-Encoding."
+        raise Refusal(400, "body_malformed", message) from None
+    if result is None:
+        raise too_large(limit)
+    return result
+
+
+def sendable(pieces: Iterable[Buffer]) -> tuple[bytes | AsyncIterator[Buffer], int]:
+    """The body as aiohttp takes it, and its length."""
+    queue = deque(pieces)
+    length = sum(map(len, queue))
+    return (b"".join(queue) if length <= _SLICE else _drained(queue)), length
+
+
+async def _drained(queue: deque[Buffer]) -> AsyncIterator[Buffer]:
+    """Lets go of each piece once sent, so that a long wait for the reply holds no body."""
+    while queue:
+        piece = memoryview(queue.popleft())
+        for start in range(0, len(piece), _SLICE):
+            yield piece[start : start + _SLICE]
+    yield b""  # aiohttp keeps the last slice, and with it the whole buffer

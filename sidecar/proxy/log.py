@@ -1,0 +1,103 @@
+"""One line for each request or event, as text or JSON. No line holds a prompt or a credential."""
+
+import contextlib
+import json
+import logging
+import time
+import traceback
+from functools import lru_cache
+from typing import TextIO
+
+from aiohttp.http import HttpProcessingError
+
+from sidecar.effort.engines import Engine
+from sidecar.errors import printable
+from sidecar.proxy.call import Call
+
+# Callers choose these names, so only so many are ever reported.
+_MOST_UNKNOWN_NAMES = 20
+_LONGEST_NAME = 100
+
+
+@lru_cache(maxsize=1)
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
+
+
+class Log:
+    """Writes directly: a `logging` record would cost more than the rewrite that it reports."""
+
+    def __init__(self, stream: TextIO, as_json: bool = False) -> None:
+        self._stream, self._as_json = stream, as_json
+        self._unknown_names: set[str] = set()
+
+    def request(self, call: Call) -> None:
+        now, milliseconds = _timestamp(int(time.time())), (time.perf_counter() - call.started) * 1e3
+        model = call.model or "unknown"
+        if self._as_json:
+            effort = {"model": model, **call.told._asdict()} if call.told else {}
+            fields = {"time": now, "level": "info", "route": call.route, "status": call.status}
+            timing = {"outcome": call.outcome, "ms": round(milliseconds, 1)}
+            self._write(json.dumps(fields | effort | timing))
+            return
+        told = call.told
+        said = (
+            f' model="{model}" asked={told.asked} tier={told.tier} reason={told.reason}'
+            if told
+            else ""
+        )
+        self._write(
+            f"{now} info route={call.route} status={call.status}{said} "
+            f"outcome={call.outcome} ms={milliseconds:.1f}"
+        )
+
+    def event(self, level: str, message: str) -> None:
+        now = _timestamp(int(time.time()))
+        if self._as_json:
+            self._write(json.dumps({"time": now, "level": level, "message": message}))
+        else:
+            self._write(f"{now} {level} {printable(message)}")
+
+    def engine(self, engine: Engine) -> None:
+        names = ", ".join(entry.name for entry in engine.served[:5]) or "no listed model"
+        release = " ".join(filter(None, (engine.kind or "an unrecognised engine", engine.version)))
+        self.event("info", f"The upstream is {release}, serving {names}.")
+
+    def unknown_model(self, name: str) -> None:
+        name = name[:_LONGEST_NAME]
+        if name not in self._unknown_names and len(self._unknown_names) < _MOST_UNKNOWN_NAMES:
+            self._unknown_names.add(name)
+            self.event(
+                "warning",
+                f"Model {name!r} is not known, so its requests are forwarded untouched. Use "
+                "--alias NAME=MODEL if `sidecar models` lists it, or else --template PATH.",
+            )
+
+    def for_aiohttp(self) -> logging.Logger:
+        logger = logging.Logger("sidecar.aiohttp", logging.WARNING)
+        logger.addHandler(_AiohttpHandler(self))
+        return logger
+
+    def _write(self, line: str) -> None:
+        with contextlib.suppress(OSError):  # a full disk or a closed pipe must not lose a reply
+            self._stream.write(line + "\n")
+            self._stream.flush()
+
+
+class _AiohttpHandler(logging.Handler):
+    """aiohttp's own reports quote the offending header, which may be a key."""
+
+    def __init__(self, log: Log) -> None:
+        super().__init__()
+        self._log = log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        if error is None:
+            self._log.event("warning", record.getMessage())
+        elif isinstance(error, HttpProcessingError):
+            self._log.event("warning", f"Refused a malformed request ({type(error).__name__}).")
+        else:
+            frames = reversed(traceback.extract_tb(error.__traceback__))
+            where = " < ".join(f"{frame.name}:{frame.lineno}" for frame in frames)
+            self._log.event("error", f"Please report this bug: {type(error).__name__} in {where}")

@@ -1,0 +1,72 @@
+"""Prometheus metrics. Every label value is one of our own words, so no caller can add a series."""
+
+from collections.abc import Callable
+from functools import cache
+
+import prometheus_client as prometheus
+
+from sidecar.effort.resolving import Reason
+from sidecar.proxy.call import Call
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_FIRST_BYTE_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+_REWRITE_BUCKETS = (0.00005, 0.0001, 0.00025, 0.001, 0.005, 0.025, 0.1, 1)
+
+
+class Metrics:
+    def __init__(self, open_requests: Callable[[], int], open_streams: Callable[[], int]) -> None:
+        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
+            return prometheus.Counter(f"sidecar_{name}", meaning, labels, registry=registry)
+
+        def gauge(name: str, meaning: str, read: Callable[[], int]) -> None:
+            prometheus.Gauge(f"sidecar_{name}", meaning, registry=registry).set_function(read)
+
+        # `labels` takes a lock and checks its arguments each time; its result never changes.
+        labels = ("route", "model", "asked", "tier", "reason")
+        self._requests = cache(
+            counter("requests", "Requests that render a template", *labels).labels
+        )
+        self._replies = cache(counter("replies", "All replies", "route", "status").labels)
+        self._unknown = counter("unknown_model_requests", "Requests for a model that is not known")
+        self._upstream_errors = counter("upstream_errors", "Failed or cut exchanges", "kind")
+        self.reloads = counter("reloads", "Reloads of the settings", "result")
+        for kind in ("connect", "tls", "timeout", "protocol", "disconnect", "cut"):
+            self._upstream_errors.labels(kind)
+        gauge("open_requests", "Requests under way", open_requests)
+        gauge("open_streams", "Replies being streamed", open_streams)
+        first_byte = prometheus.Histogram(
+            "sidecar_time_to_first_byte_seconds",
+            "From a request's arrival to the first byte of the upstream's reply body",
+            ("route",),
+            buckets=_FIRST_BYTE_BUCKETS,
+            registry=registry,
+        )
+        self._first_byte = cache(first_byte.labels)
+        self._rewrite = prometheus.Histogram(
+            "sidecar_rewrite_seconds",
+            "Time spent parsing and rewriting a request body",
+            buckets=_REWRITE_BUCKETS,
+            registry=registry,
+        )
+
+    def record(self, call: Call) -> None:
+        self._replies(call.route, call.status).inc()
+        if (told := call.told) is not None:
+            model = call.model or "unknown"
+            self._requests(call.route, model, told.asked, told.tier, told.reason).inc()
+            if told.reason is Reason.UNKNOWN_MODEL:
+                self._unknown.inc()
+        if call.outcome.startswith("upstream_"):
+            self._upstream_errors.labels(call.outcome.removeprefix("upstream_")).inc()
+        if call.first_byte_seconds is not None:
+            self._first_byte(call.route).observe(call.first_byte_seconds)
+        if call.rewrite_seconds:
+            self._rewrite.observe(call.rewrite_seconds)
+
+    def exposition(self) -> bytes:
+        return prometheus.generate_latest(self._registry)

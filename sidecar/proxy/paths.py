@@ -1,0 +1,82 @@
+"""What a request's path means, whether it may be relayed, and where it goes upstream."""
+
+import posixpath
+from collections.abc import Iterable
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from yarl import URL
+
+from sidecar.effort.hosted import Provider
+
+# vLLM's --api-key guards little else; /invocations, for one, generates without it.
+_ALWAYS_EXPOSED = ("/v1/*", "/health")
+
+
+class Target(NamedTuple):
+    # Decoded, as the engine will route it, and with no dot segments or trailing slash.
+    path: str
+    # As it is sent on: the caller's own spelling, unless that had dot segments.
+    raw_path: str
+
+
+def parse_target(raw_path: str) -> Target:
+    decoded = unquote(raw_path)
+    path = posixpath.normpath("/" + decoded.lstrip("/"))
+    is_plain = path == (decoded.removesuffix("/") or "/")
+    return Target(path, raw_path if is_plain else quote(path, safe="/:@"))
+
+
+def is_exposed(path: str, extra: Iterable[str]) -> bool:
+    return any(
+        path.startswith(rule[:-1]) if rule.endswith("*") else path == (rule.rstrip("/") or "/")
+        for rule in (*_ALWAYS_EXPOSED, *extra)
+    )
+
+
+class Base:
+    """An upstream's base URL. Clients always see the usual /v1 paths."""
+
+    def __init__(self, url: URL, provider: Provider | None = None) -> None:
+        self.origin = str(url.origin())
+        self._path = url.raw_path.rstrip("/")
+        self._root = self._path.removesuffix("/v1")
+        self._is_hosted = provider is not None
+        self._messages_root = self._root
+        if (
+            provider
+            and provider.messages_path
+            and URL(provider.urls[0]).path.rstrip("/")
+            in (
+                self._path,
+                self._root,
+            )
+        ):
+            self._messages_root = provider.messages_path
+
+    def usual_path(self, path: str) -> str:
+        """The /v1 name of a path that a client wrote as the vendor does."""
+        if not self._is_hosted or path.startswith("/v1/"):
+            return path
+        if self._path and path.startswith(self._path + "/"):
+            path = path.removeprefix(self._path)
+        return path if path.startswith("/v1/") else "/v1" + path
+
+    def url_for(self, raw_path: str, query: str = "") -> URL:
+        path = self._hosted_path(raw_path) if self._is_hosted else self._root + raw_path
+        return URL(f"{self.origin}{path}{'?' * bool(query)}{query}", encoded=True)
+
+    def client_location(self, location: str) -> str:
+        """A redirect to the upstream itself, turned so that it leads back through the sidecar."""
+        own = self.origin + ("" if self._is_hosted else self._root)
+        rest = location.removeprefix(own)
+        return rest if rest.startswith("/") and not rest.startswith("//") else location
+
+    def _hosted_path(self, raw_path: str) -> str:
+        if not self._path and not raw_path.startswith("/v1/messages"):
+            return raw_path
+        usual = self.usual_path(raw_path)
+        # Anthropic's SDK adds /v1 to a base URL; OpenAI's takes it as part of the base.
+        if usual.startswith("/v1/messages") or self._path.endswith("/anthropic"):
+            return self._messages_root + usual
+        return self._path + usual.removeprefix("/v1")

@@ -1,0 +1,77 @@
+"""Listening, and stopping without cutting a reply short."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Self
+
+from aiohttp import web
+from yarl import URL
+
+from sidecar.errors import SidecarError
+from sidecar.proxy.handler import Config, Proxy
+from sidecar.proxy.log import Log
+from sidecar.proxy.upstream import LONGEST_HEADER
+
+_BACKLOG = 4096
+_POLL_SECONDS = 0.05
+
+
+class Server:
+    """An async context: listening inside it, drained after it."""
+
+    def __init__(self, config: Config, upstream: URL, log: Log) -> None:
+        self.proxy = Proxy(config, upstream, log)
+        self._log = log
+        self._impatient = False
+        self._http = web.Server(
+            self.proxy.handle,
+            handler_cancellation=True,  # a client that leaves must stop the engine
+            auto_decompress=False,
+            keepalive_timeout=config.settings.client_timeout,  # also bounds a request's headers
+            max_line_size=LONGEST_HEADER,
+            max_field_size=LONGEST_HEADER,
+            access_log=None,
+            logger=log.for_aiohttp(),
+        )
+
+    async def __aenter__(self) -> Self:
+        settings = self.proxy.config.settings
+        try:
+            self._listener = await asyncio.get_running_loop().create_server(
+                self._http, settings.host, settings.port, backlog=_BACKLOG
+            )
+        except (OSError, UnicodeError) as error:
+            await self.proxy.upstream.close()
+            errno = getattr(error, "errno", None) or 0
+            why = os.strerror(errno).lower() if errno > 0 else "the host name does not resolve"
+            raise SidecarError(
+                f"Cannot listen on {settings.host}:{settings.port}: {why}. "
+                "Choose another --port or --host."
+            ) from error
+        self.port: int = self._listener.sockets[0].getsockname()[1]
+        self.url = URL.build(scheme="http", host=settings.host, port=self.port)
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        self._listener.close()
+        self.proxy.relay.draining = True
+        deadline = asyncio.get_running_loop().time() + self.proxy.config.settings.drain
+        await asyncio.sleep(_POLL_SECONDS)  # connections accepted just now bring their requests
+        # Not aiohttp's own shutdown at first: it stops reading, which strands an upload.
+        await self._wait_until(lambda: not self.proxy.open_requests, deadline)
+        self._http.pre_shutdown()
+        # A slow reader's last bytes are still in our buffers after its request has ended.
+        await self._wait_until(lambda: not self._http.connections, deadline)
+        if self.proxy.open_requests:
+            self._log.event("warning", f"Cutting {self.proxy.open_requests} unfinished requests.")
+        await self._http.shutdown(_POLL_SECONDS)
+        await self.proxy.upstream.close()
+
+    def stop_waiting(self) -> None:
+        self._impatient = True
+
+    async def _wait_until(self, is_done: Callable[[], bool], deadline: float) -> None:
+        loop = asyncio.get_running_loop()
+        while not is_done() and not self._impatient and loop.time() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)

@@ -1,0 +1,59 @@
+"""The settings flags that several commands share, and the rules that they lead to."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from sidecar.config.rules import load_rules
+from sidecar.config.settings import OPTIONS, Settings, flag_name, load_settings
+from sidecar.effort.facts import Model
+from sidecar.effort.rewrite import Rules
+from sidecar.errors import SettingsError, SidecarError
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def settings_options(*keys: str) -> Callable[[_Command], _Command]:
+    """Adds --config and a flag for each of `keys`; for every setting if there are none."""
+
+    def decorate(command: _Command) -> _Command:
+        for key in reversed(keys or tuple(OPTIONS)):
+            option = OPTIONS[key]
+            kind: dict[str, Any] = {"metavar": option.metavar, "multiple": option.repeats}
+            command = click.option(
+                flag_name(key),
+                help=option.help + " Repeatable." * option.repeats,
+                **(kind if option.metavar else {"is_flag": True, "default": None}),
+            )(command)
+        return click.option("--config", metavar="FILE", help="A TOML file of settings.")(command)
+
+    return decorate
+
+
+def read_settings(flags: Mapping[str, object]) -> Settings:
+    given = {key: value for key, value in flags.items() if value not in (None, ())}
+    return load_settings(given, os.environ)
+
+
+def build_rules(settings: Settings) -> Rules:
+    return load_rules(settings, _template_facts(settings))
+
+
+def _template_facts(settings: Settings) -> Model | None:
+    if settings.template is None:
+        return None
+    from sidecar.templating.deriving import derive
+    from sidecar.templating.probing import Probe
+    from sidecar.templating.sandbox import Sandbox
+    from sidecar.templating.sources import from_path
+
+    try:
+        template = from_path(settings.template)
+        with Sandbox(template.text, template.origin) as sandbox:
+            return derive(Probe(sandbox)).as_model("custom-template", template.sha256)
+    except SidecarError as error:
+        raise SettingsError(f"{settings.origins['template']}: {error}") from error

@@ -1,0 +1,43 @@
+import click
+
+from sidecar.cli._output import say
+from sidecar.cli._settings import build_rules, read_settings, settings_options
+from sidecar.config.rules import upstream_url
+from sidecar.config.settings import OPTIONS
+from sidecar.effort.resolving import Policy
+
+
+@click.command("check-config")
+@click.argument("file", required=False)
+@settings_options()
+def command(file: str | None, **flags: object) -> None:
+    """Validate the settings without serving.
+
+    It takes the same flags, variables and file as serve, and prints what they come to.
+
+    \b
+    sidecar check-config --config sidecar.toml
+    """
+    settings = read_settings({**flags, "config": file or flags["config"]})
+    rules = build_rules(settings)
+    upstream = upstream_url(settings, rules)
+    say("The settings are valid.", "green")
+    say(f"upstream = {upstream}" + (f" ({rules.hosted.provider.name})" if rules.hosted else ""))
+    for key in OPTIONS:
+        if key in settings.origins and key != "upstream":
+            say(f"{key} = {_shown(getattr(settings, key))}")
+    for name, policy in rules.model_policies.items():
+        say(f"{name}: {_described(policy)}")
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={_shown(item)}" for key, item in value.items())
+    if isinstance(value, tuple):
+        return ", ".join(map(str, value))
+    return "auto" if value is None else str(value)
+
+
+def _described(policy: Policy) -> str:
+    parts = [f"{key} = {_shown(value)}" for key, value in vars(policy).items() if value]
+    return "; ".join(parts) or "no policy"

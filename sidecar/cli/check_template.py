@@ -1,0 +1,189 @@
+import difflib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sidecar.cli._output import Cell, print_json, say, table
+from sidecar.cli._settings import json_option, read_settings, settings_options
+from sidecar.cli.models import default_of
+from sidecar.config.files import level
+from sidecar.config.registry import load_models
+from sidecar.effort.dial import Level
+from sidecar.effort.facts import GRADES
+from sidecar.effort.telling import show_fields
+from sidecar.errors import Unavailable
+from sidecar.templating.checking import Bare, Row
+from sidecar.templating.entry import registry_entry
+from sidecar.templating.report import Report, Request, report_on
+
+_EXIT_CODES = {"verified": 0, "failed": 1, "not verified": 3}
+
+
+@click.command("check-template")
+@click.argument("target")
+@click.option("--template", type=Path, metavar="PATH", help="Check TARGET against this file.")
+@click.option("--effort", metavar="LEVEL", help="Show one level, and how its prompt differs.")
+@click.option("--revision", metavar="REV", help="The hub branch, tag or commit.")
+@click.option("--offline", is_flag=True, help="Look only in the Hugging Face cache.")
+@click.option("--derive", is_flag=True, help="Ignore the registry's entry.")
+@click.option("--emit", is_flag=True, help="Print the derived facts as a registry entry.")
+@json_option
+@settings_options("registry")
+def command(
+    target: str,
+    template: Path | None,
+    effort: str | None,
+    revision: str | None,
+    offline: bool,
+    derive: bool,
+    emit: bool,
+    as_json: bool,
+    **flags: object,
+) -> None:
+    """Render a model's real chat template to prove what each level does.
+
+    TARGET is a model name, a hub repository, a model folder, or a .jinja, .json or .gguf file.
+    Exits 0 if verified, 1 if a tier is rejected or the template contradicts the registry, and 3
+    if no template could be had.
+
+    \b
+    sidecar check-template Qwen3.8-27B
+    sidecar check-template ./chat_template.jinja --emit > my-registry/my-model.toml
+    """
+    if emit and as_json:
+        raise click.UsageError("--emit and --json print different things. Choose one.")
+    only = None if effort is None else level(effort, "--effort")
+    index = load_models(read_settings(flags).registry)
+    report = report_on(Request(target, template, revision, offline, derive or emit), index)
+    report = report.only(only) if only else report
+    if emit:
+        if report.derived is None:
+            raise Unavailable(f"{report.obstacle} Give the file with --template PATH.")
+        click.echo(registry_entry(report.derived, report.unsettled))
+    elif as_json:
+        print_json(_as_data(report))
+    else:
+        _print(report, target, show_difference=only is not None)
+    sys.exit(_EXIT_CODES[report.status])
+
+
+def _as_data(report: Report) -> dict[str, Any]:
+    model, template, verdict = report.model, report.template, report.verdict
+    # Words that are merely passed through to an echo are not known to be tiers.
+    tiers = [] if model is None or (report.is_derived and model.echoes) else model.ladder.tiers
+    return {
+        "model": None if model is None or report.is_derived else model.name,
+        "status": report.status,
+        "verified": report.status == "verified",
+        "derived": report.is_derived,
+        "template": template and {"origin": template.origin, "sha256": template.sha256},
+        "tiers": [str(tier) for tier in tiers],
+        "default": model and default_of(model.ladder),
+        "levels": {
+            str(asked): {
+                "tier": choice.tier and str(choice.tier),
+                "reason": choice.reason,
+                "kwargs": choice.fields,
+                "accepted": sent and sent.prompt is not None,
+                "error": sent and sent.error,
+                "bare": bare and bare._asdict(),
+            }
+            for asked, (choice, bare, sent) in verdict.rows.items()
+        },
+        "problems": verdict.problems,
+        "unsettled": report.unsettled,
+        "notes": [*verdict.notes, *filter(None, [report.obstacle])],
+    }
+
+
+def _print(report: Report, target: str, show_difference: bool) -> None:
+    model, template, verdict = report.model, report.template, report.verdict
+    if model is not None:
+        say(model.name, "bold")
+        if template is not None:
+            say(f"Template: {template.origin} (sha256 {template.sha256[:12]})")
+        source = "" if report.is_derived else "from the registry, "
+        say(f"Facts:    {source}{GRADES[model.evidence.grade]}")
+        say(f"Default:  {default_of(model.ladder)}")
+        say()
+        headings = ("level", "the bare word", "the sidecar sends", "result")
+        table(headings, ((str(asked), *_cells(row)) for asked, row in verdict.rows.items()))
+        say()
+    _print_rejections(verdict.rows)
+    if show_difference and template is not None:
+        (row,) = verdict.rows.values()
+        _print_difference(verdict.baseline, row)
+    for label, lines in (("Not settled", report.unsettled), ("Note", verdict.notes)):
+        for line in lines:
+            say(f"{label}: {line}", "yellow")
+    for problem in verdict.problems:
+        say(f"Problem: {problem}", "red")
+    _print_conclusion(report, target)
+
+
+def _cells(row: Row) -> tuple[Cell, ...]:
+    choice, bare, sent = row
+    result: Cell
+    if sent is None:
+        result = (f"{choice.tier or 'default'}, not verified", "yellow")
+    elif sent.prompt is None:
+        result = ("rejected", "red")
+    else:
+        result = (f"{choice.tier or 'default'}, accepted", "green")
+    return _bare_cell(bare), show_fields(choice.fields), result
+
+
+def _bare_cell(bare: Bare | None) -> Cell:
+    match bare:
+        case None:
+            return "-"
+        case Bare("rejected"):
+            return "rejected", "red"
+        case Bare("same", tier):
+            return f"same as {tier}", "yellow"
+        case Bare("ignored", tier) if tier:
+            return f"ignored: same as {tier}", "yellow"
+        case _:
+            return bare.outcome
+
+
+def _print_rejections(rows: dict[Level, Row]) -> None:
+    rejected = {
+        asked: row.bare.detail
+        for asked, row in rows.items()
+        if row.bare and row.bare.outcome == "rejected"
+    }
+    if rejected:
+        say("What the template says to a bare word that it rejects:")
+        for asked, message in rejected.items():
+            say(f"  {asked}: {message}")
+        say()
+
+
+def _print_difference(baseline: str, row: Row) -> None:
+    if row.sent is None or row.sent.prompt is None:
+        return
+    lines = list(difflib.unified_diff(baseline.split("\n"), row.sent.prompt.split("\n"), n=1))[2:]
+    say("Against the prompt with no kwargs:" if lines else "The prompt is the one with no kwargs.")
+    for line in lines:
+        if not line.startswith("@@"):
+            say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1], ""))
+    say()
+
+
+def _print_conclusion(report: Report, target: str) -> None:
+    if report.obstacle:
+        say(f"Not verified. {report.obstacle}", "bold yellow")
+        if report.model is None or report.model.has_template:
+            name = report.model.name if report.model and not report.is_derived else "MODEL"
+            say(f"To supply the template: sidecar check-template {name} --template PATH")
+    elif report.verdict.problems:
+        say("Failed. To follow this template instead: sidecar serve --template PATH", "bold red")
+    elif report.model is not None and not report.model.ladder.tiers:
+        say("Verified: no kwarg controls thinking, so none is sent.", "bold green")
+    else:
+        say("Verified: every tier is accepted and gives a prompt of its own.", "bold green")
+    if report.is_derived and not report.obstacle:
+        say(f"These facts are derived. To keep them: sidecar check-template {target} --emit")

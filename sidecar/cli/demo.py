@@ -1,0 +1,109 @@
+import asyncio
+import contextlib
+import io
+import json
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+
+import aiohttp
+import click
+from aiohttp import web
+from yarl import URL
+
+from sidecar.cli._output import Cell, say, table
+from sidecar.cli._preview import preview_engine
+from sidecar.config.files import shipped
+from sidecar.config.rules import load_rules
+from sidecar.config.settings import Settings
+from sidecar.effort.dial import Level
+from sidecar.effort.explaining import sample_request
+from sidecar.effort.facts import Model
+from sidecar.effort.telling import HEADER
+from sidecar.proxy.handler import Config
+from sidecar.proxy.log import Log
+from sidecar.proxy.server import Server
+from sidecar.templating.deriving import derive
+from sidecar.templating.probing import CONVERSATIONS, Probe
+from sidecar.templating.sandbox import Sandbox
+from sidecar.templating.sources import from_path
+
+_STAND_IN, _STANDS_IN_FOR = "switch-and-strict-ladder.jinja", "Qwen/Qwen3.8-27B"
+
+
+@click.command("demo")
+@click.option("--template", type=Path, metavar="PATH", help="Render this template, not ours.")
+@click.option("--keep", is_flag=True, help="Leave it running, to try with curl.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: 8100 with --keep.")
+def command(template: Path | None, keep: bool, port: int | None) -> None:
+    """Show each level with and without the sidecar. Needs no GPU, engine or network.
+
+    The real proxy runs in front of a preview engine, which renders a chat template and answers
+    with the prompt.
+
+    \b
+    sidecar demo --keep
+    """
+    source = from_path(template or shipped("templates") / _STAND_IN)
+    with Sandbox(source.text, source.origin) as sandbox:
+        probe = Probe(sandbox)
+        facts = derive(probe).as_model("preview", source.sha256)
+        chat = next(iter(CONVERSATIONS))
+        tiers = {probe.render(f, chat).prompt: str(t) for t, f in facts.ladder.tiers.items()}
+        if template:
+            say(f"The preview engine renders {source.origin}; the sidecar derived its facts.")
+        else:
+            say(f"The preview engine renders our own stand-in template, {_STAND_IN}.")
+            say(f"It takes the words of {_STANDS_IN_FOR}. For a real one, add --template PATH.")
+        settings = Settings(port=(Settings.port if keep else 0) if port is None else port, drain=1)
+        asyncio.run(_run(sandbox, settings, facts if template else None, tiers, keep))
+
+
+async def _run(
+    sandbox: Sandbox,
+    settings: Settings,
+    facts: Model | None,
+    tiers: Mapping[str | None, str],
+    keep: bool,
+) -> None:
+    name = facts.name if facts else _STANDS_IN_FOR
+    async with contextlib.AsyncExitStack() as stack:
+        engine = web.AppRunner(preview_engine(sandbox, name), access_log=None)
+        await engine.setup()
+        stack.push_async_callback(engine.cleanup)
+        await web.TCPSite(engine, "127.0.0.1", 0).start()
+        direct = URL.build(scheme="http", host="127.0.0.1", port=engine.addresses[0][1])
+        config = Config(settings, load_rules(settings, facts))
+        proxy = await stack.enter_async_context(Server(config, direct, Log(io.StringIO())))
+        async with aiohttp.ClientSession() as client:
+            rows = []
+            for level in Level:
+                request = sample_request(name, "chat", str(level))
+                alone, _ = await _ask(client, direct, request, tiers)
+                rows.append((str(level), alone, *await _ask(client, proxy.url, request, tiers)))
+        say()
+        table(("client asks", "straight to the engine", "through the sidecar", HEADER), rows)
+        if keep:
+            await _keep_running(proxy.url, name)
+
+
+async def _ask(
+    client: aiohttp.ClientSession, url: URL, request: object, tiers: Mapping[str | None, str]
+) -> tuple[Cell, str]:
+    async with client.post(url / "v1/chat/completions", json=request) as reply:
+        content, told = await reply.json(), reply.headers.get(HEADER, "")
+    if reply.status != 200:
+        return (f"{reply.status} {content['error']['message'][:60]}", "red"), told
+    prompt = content["choices"][0]["message"]["content"]
+    return f"{tiers.get(prompt, 'another' if tiers else 'the only')} prompt", told
+
+
+async def _keep_running(url: URL, name: str) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    request = json.dumps(sample_request(name, "chat", "high"))
+    say()
+    say("Still running; Ctrl-C stops it. The answer is the prompt that the template rendered:")
+    say(f"  curl -i {url}/v1/chat/completions -d '{request}'")
+    await stop.wait()

@@ -1,0 +1,162 @@
+import asyncio
+import sys
+from dataclasses import replace
+from typing import Any
+
+import click
+from multidict import CIMultiDict
+
+from sidecar.cli._output import Cell, print_json, say, table
+from sidecar.cli._settings import build_rules, json_option, read_settings, settings_options
+from sidecar.config.rules import upstream_url
+from sidecar.config.settings import Settings
+from sidecar.doctor.judging import Finding, diagnose
+from sidecar.doctor.observing import SECONDS_TO_RENDER, Observer
+from sidecar.effort.dial import Level
+from sidecar.effort.resolving import Policy
+from sidecar.effort.rewrite import Rules
+from sidecar.effort.routes import TITLES
+from sidecar.errors import SettingsError, Unavailable
+from sidecar.proxy.lookup import look_up
+from sidecar.proxy.paths import Base
+from sidecar.proxy.refusals import UpstreamDown
+from sidecar.proxy.upstream import Upstream
+
+_STYLES = {"ok": "green", "finding": "red", "not checked": "yellow"}
+_EXIT_CODES = {"ok": 0, "finding": 1, "not checked": 3}
+_CONCLUSIONS = {
+    "ok": "No findings.",
+    "finding": "See the findings above.",
+    "not checked": "Nothing could be checked: the engine shows no prompt without generating.",
+}
+_UNKNOWN = Finding(
+    "The model is not known, so its requests are forwarded untouched.",
+    "Use --alias NAME=MODEL if `sidecar models` lists it, or else --template PATH.",
+)
+
+
+@click.command("doctor")
+@click.option(
+    "--api-key", envvar="SIDECAR_API_KEY", help="The engine's key, or set SIDECAR_API_KEY."
+)
+@json_option
+@settings_options("upstream", "engine", "alias", "template", "registry")
+def command(api_key: str | None, as_json: bool, **flags: object) -> None:
+    """Check every level against a running engine, without generating.
+
+    Point it at the engine itself. Exits 1 on a finding, and 3 if nothing could be checked.
+
+    \b
+    sidecar doctor --upstream http://127.0.0.1:8000
+    """
+    settings = read_settings(flags)
+    rules = replace(build_rules(settings), policy=Policy(), model_policies={})
+    if rules.hosted:
+        raise SettingsError(
+            "doctor checks a local engine. For a hosted API, use `sidecar explain`."
+        )
+    report = asyncio.run(_examine(settings, rules, (api_key or "").strip()))
+    if as_json:
+        print_json(report)
+    else:
+        _print(report)
+    sys.exit(_EXIT_CODES[report["status"]])
+
+
+async def _examine(settings: Settings, rules: Rules, api_key: str) -> dict[str, Any]:
+    upstream = Upstream(Base(upstream_url(settings, rules)))
+    credentials = (("Authorization", f"Bearer {api_key}"),) if api_key else ()
+    headers = CIMultiDict([*credentials, ("Content-Type", "application/json")])
+    try:
+        engine, _, denied = await look_up(upstream, settings.engine, credentials)
+        if denied:
+            raise Unavailable("The engine wants a valid key. Set SIDECAR_API_KEY, or --api-key.")
+        if engine is None or not engine.served:
+            raise Unavailable(
+                f"{upstream.base.origin} lists no model. Is the engine still loading?"
+            )
+        models = []
+        for entry in engine.served:
+            about: dict[str, Any] = {"id": entry.name, "checkpoint": entry.checkpoint}
+            if identity := rules.identify(entry.name, engine):
+                observer = Observer(upstream, headers, rules, engine, entry.name, identity.model)
+                about |= {"recognised_by": identity.how, **await _examine_model(observer)}
+            else:
+                about |= {"model": None, "apis": {}, "findings": [_UNKNOWN._asdict()], "notes": []}
+            models.append(about)
+    except UpstreamDown as error:
+        raise Unavailable(str(error)) from error
+    except TimeoutError as error:
+        raise Unavailable(
+            f"The engine took over {SECONDS_TO_RENDER} s to render. Retry."
+        ) from error
+    finally:
+        await upstream.close()
+    return {
+        "engine": engine.kind,
+        "version": engine.version,
+        "status": _status(models),
+        "models": models,
+    }
+
+
+async def _examine_model(observer: Observer) -> dict[str, Any]:
+    seen = await observer.observe()
+    diagnosis = diagnose(seen, observer.model.ladder, observer.engine)
+    apis = {
+        api: {
+            "route": seen.views[api].path,
+            "levels": {str(level): result._asdict() for level, result in results.items()},
+        }
+        for api, results in diagnosis.results.items()
+    }
+    findings = [finding._asdict() for finding in diagnosis.findings]
+    return {
+        "model": observer.model.name,
+        "apis": apis,
+        "findings": findings,
+        "notes": diagnosis.notes,
+    }
+
+
+def _status(models: list[dict[str, Any]]) -> str:
+    if any(model["findings"] for model in models):
+        return "finding"
+    levels = (api["levels"] for model in models for api in model["apis"].values())
+    checked = any(result["status"] == "ok" for results in levels for result in results.values())
+    return "ok" if checked else "not checked"
+
+
+def _print(report: dict[str, Any]) -> None:
+    say(f"Engine: {report['engine'] or 'not recognised'}, version {report['version'] or 'unknown'}")
+    for model in report["models"]:
+        say()
+        how = (
+            f"{model['model']}, recognised by {model['recognised_by']}" if model["model"] else None
+        )
+        say(f"{model['id']}: {how or 'not recognised'}", "bold")
+        if model["apis"]:
+            _print_levels(model["apis"])
+        for note in model["notes"]:
+            say(f"Note: {note}", "yellow")
+        for finding in model["findings"]:
+            say(f"Finding: {finding['problem']}", "red")
+            say(f"    Fix: {finding['fix']}")
+    say()
+    say(_CONCLUSIONS[report["status"]], f"bold {_STYLES[report['status']]}")
+
+
+def _print_levels(apis: dict[Any, Any]) -> None:
+    def cell(result: dict[str, str]) -> Cell:
+        return f"{result['tier']}: {result['status']}", _STYLES[result["status"]]
+
+    rows = (
+        (str(level), *(cell(api["levels"][str(level)]) for api in apis.values())) for level in Level
+    )
+    table(("level", *(TITLES[api] for api in apis)), rows)
+    say()
+    for api, seen in apis.items():
+        gaps = (r["why"] for r in seen["levels"].values() if r["status"] == "not checked")
+        parts = [f"seen through {seen['route']}"] if seen["route"] else []
+        parts += (f"not checked where {why}" for why in dict.fromkeys(gaps))
+        say(f"{TITLES[api]}: {'; '.join(parts)}.")

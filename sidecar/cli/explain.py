@@ -1,0 +1,133 @@
+from dataclasses import replace
+from typing import Any, get_args
+
+import click
+
+from sidecar.cli._output import print_json, say, table
+from sidecar.cli._settings import build_rules, json_option, read_settings, settings_options
+from sidecar.config.dialects import load_providers
+from sidecar.config.registry import load_models
+from sidecar.config.rules import find_provider
+from sidecar.config.settings import Settings
+from sidecar.effort.dial import DIAL
+from sidecar.effort.engines import Engine
+from sidecar.effort.explaining import as_body, sample_request, sent_fields, sent_kwargs, sentence
+from sidecar.effort.facts import GRADES
+from sidecar.effort.hosted import EVIDENCE, Shape
+from sidecar.effort.identify import split_name
+from sidecar.effort.rewrite import Rules
+from sidecar.effort.routes import BY_API, TITLES, Api
+from sidecar.errors import did_you_mean
+
+
+@click.command("explain")
+@click.argument("model")
+@click.option("--api", type=click.Choice(get_args(Api)), help="The API that the client speaks.")
+@json_option
+@settings_options()
+def command(model: str, api: Api | None, as_json: bool, **flags: object) -> None:
+    """Show what a model receives for each level, and why.
+
+    It takes the same settings as serve, and makes no request.
+
+    \b
+    sidecar explain Qwen3.8-27B --max-effort medium
+    sidecar explain deepseek/deepseek-v4-pro
+    """
+    settings, model = _with_provider_prefix(read_settings(flags), model)
+    rules = build_rules(settings)
+    api = api or (rules.hosted.provider.api if rules.hosted else "chat")
+    # As a newest release with no defaults of its own would answer.
+    engine = Engine(settings.engine, default_kwargs={})
+    about = _about_hosted(rules, model, api) if rules.hosted else _about_local(rules, model, engine)
+    report: dict[str, Any] = {"asked_for": model, "protocol": api, **about}
+    report["levels"] = _levels(rules, model, api, engine, "effort")
+    if rules.hosted and api == "messages":
+        report["levels_if_refused"] = _levels(rules, model, api, engine, "budget")
+    if as_json:
+        print_json(report)
+    elif report["model"] is None and not rules.hosted:
+        say(f"{model} is not a known model, so its requests are forwarded untouched.")
+        say(did_you_mean(model.rpartition("/")[2], (known.name for known in rules.index.models)))
+        say("Use --alias NAME=MODEL if `sidecar models` lists it, or else --template PATH.")
+    else:
+        _print(report, api)
+
+
+def _with_provider_prefix(settings: Settings, model: str) -> tuple[Settings, str]:
+    """`PROVIDER/MODEL`, unless that is also a hub id, as `openai/gpt-oss-20b` is."""
+    prefix, _, rest = model.partition("/")
+    prefix = prefix.lower()
+    if not rest or prefix not in load_providers() or find_provider(settings):
+        return settings, model
+    if settings.engine or settings.template or model.lower() in settings.alias:
+        return settings, model
+    index = load_models(settings.registry)
+    is_hub_owner = any(
+        (known.repo or "").lower().startswith(prefix + "/") for known in index.models
+    )
+    if is_hub_owner and index.find(split_name(model).base):
+        return settings, model
+    return replace(settings, provider=prefix), rest
+
+
+def _about_local(rules: Rules, name: str, engine: Engine) -> dict[str, Any]:
+    identity = rules.identify(name, engine)
+    if identity is None:
+        return {"model": None}
+    model, how = identity
+    return {
+        "model": model.name,
+        "recognised_by": how,
+        "evidence": model.evidence.grade,
+        "heading": f"{model.name}, recognised by {how}",
+        "basis": f"{GRADES[model.evidence.grade]}, {model.evidence.date}.",
+    }
+
+
+def _about_hosted(rules: Rules, name: str, api: Api) -> dict[str, Any]:
+    assert rules.hosted is not None
+    provider = rules.hosted.provider.name
+    dialect = rules.hosted.dialect_for(split_name(name).base, api, "effort")
+    grades = ", ".join(f"{grade} ({EVIDENCE[grade]})" for grade in dialect.evidence.split())
+    return {
+        "model": None,
+        "provider": provider,
+        "dialect": dialect.name,
+        "evidence": dialect.evidence,
+        "heading": f"{name} at {provider}, in the dialect {dialect.name!r}",
+        "basis": f"{grades}; not tried against the live API. {dialect.note}".strip(),
+    }
+
+
+def _levels(rules: Rules, name: str, api: Api, engine: Engine, shape: Shape) -> dict[str, Any]:
+    requests = {level: as_body(sample_request(name, api, level)) for level in DIAL}
+    plans = {
+        level: rules.plan(body, BY_API[api], engine, shape) for level, body in requests.items()
+    }
+    return {
+        level: {
+            "tier": plan.told.tier,
+            "reason": plan.told.reason,
+            "kwargs": sent_kwargs(plan),
+            "fields": sent_fields(plan),
+            "sentence": sentence(plan),
+        }
+        for level, plan in plans.items()
+    }
+
+
+def _print(report: dict[str, Any], api: Api) -> None:
+    say(f"{report['heading']}, on {TITLES[api]}", "bold")
+    say(f"Evidence: {report['basis']}")
+    say()
+    _print_levels(report["levels"])
+    if report.get("levels_if_refused", report["levels"]) != report["levels"]:
+        say()
+        say("If the model refuses that shape, this one is sent instead, and remembered:")
+        _print_levels(report["levels_if_refused"])
+
+
+def _print_levels(levels: dict[str, Any]) -> None:
+    rows = ((level, row["tier"], row["sentence"]) for level, row in levels.items())
+    table(("asked", "tier", "what happens"), rows)

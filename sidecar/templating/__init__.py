@@ -1,0 +1,1 @@
+"""Finding, rendering and probing chat templates. Only the worker process imports transformers."""

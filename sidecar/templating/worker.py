@@ -1,0 +1,91 @@
+"""The child process in which a template, which is someone else's code, is parsed and rendered.
+
+It answers one JSON line on standard output for each one on standard input. `sandbox.py` starts it.
+"""
+
+import contextlib
+import datetime
+import json
+import re
+import resource
+import signal
+import sys
+from typing import Any
+
+import jinja2
+from jinja2 import meta, nodes
+
+MEMORY_LIMIT = 2**30
+LONGEST_PROMPT = 2**18
+# Ends a runaway template even if the parent, which allows it less, has died.
+_SECONDS_PER_REQUEST = 15
+_GENERATION_TAG = re.compile(r"\{%[-+]?\s*(end)?generation\s*[-+]?%\}")
+
+
+class _BrokeLimit(Exception):
+    pass
+
+
+class _FrozenClock(datetime.datetime):
+    """Several templates print the date or time, and prompts are compared whole."""
+
+    @classmethod
+    def now(cls, tz: datetime.tzinfo | None = None) -> "_FrozenClock":
+        return cls(2026, 1, 15, 12, tzinfo=tz)
+
+
+def _vocabulary(template: str) -> dict[str, Any]:
+    environment = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"])
+    tree = environment.parse(_GENERATION_TAG.sub("", template))
+    constants = [node.value for node in tree.find_all(nodes.Const)]
+    return {"names": sorted(meta.find_undeclared_variables(tree)), "constants": constants}
+
+
+def _render(renderer: Any, template: str, call: dict[str, Any]) -> dict[str, str]:
+    try:
+        (prompt,), _ = renderer.render_jinja_template(chat_template=template, **call)
+    except (MemoryError, jinja2.exceptions.SecurityError, jinja2.TemplateSyntaxError):
+        raise
+    except Exception as error:  # a template can raise anything, and that is a result
+        return {"error": (str(error) or type(error).__name__)[:1000]}
+    if len(prompt) > LONGEST_PROMPT:
+        raise _BrokeLimit(f"it renders a prompt of more than {LONGEST_PROMPT:,} characters")
+    return {"prompt": prompt}
+
+
+def _answer(renderer: Any, template: str, calls: list[dict[str, Any]] | None) -> str:
+    try:
+        if calls is None:
+            return json.dumps(_vocabulary(template))
+        return json.dumps({"results": [_render(renderer, template, call) for call in calls]})
+    except MemoryError:
+        problem = f"it needs more than {MEMORY_LIMIT >> 20} MiB of memory"
+    except jinja2.exceptions.SecurityError as error:
+        problem = f"it tries to leave the sandbox ({error})"
+    except jinja2.TemplateSyntaxError as error:
+        problem = f"it does not compile (line {error.lineno}: {error.message})"
+    except (RecursionError, SyntaxError, ValueError) as error:
+        problem = f"it does not compile ({error})"
+    except _BrokeLimit as error:
+        problem = str(error)
+    return json.dumps({"fatal": problem[:300]})
+
+
+def main() -> None:
+    # If torch happens to be installed, transformers would spend seconds importing it.
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    from transformers.utils import chat_template_utils as renderer
+
+    renderer.datetime = _FrozenClock  # type: ignore[attr-defined]
+    with contextlib.suppress(ValueError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_LIMIT, MEMORY_LIMIT))
+    template = json.loads(sys.stdin.readline())
+    print("{}", flush=True)
+    for line in sys.stdin:
+        signal.alarm(_SECONDS_PER_REQUEST)
+        print(_answer(renderer, template, json.loads(line)), flush=True)
+        signal.alarm(0)
+
+
+if __name__ == "__main__":
+    main()

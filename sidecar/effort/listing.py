@@ -1,42 +1,50 @@
-"""The engine's model list, with each known model's ladder added to it."""
+"""Entries of the engine's model list, with each known model's ladder added to them."""
 
 from typing import Any
 
-from sidecar.effort.dial import Level
+from sidecar.effort.dial import WORDS, Level
 from sidecar.effort.engines import Engine
 from sidecar.effort.facts import Ladder
 from sidecar.effort.identify import split_name
-from sidecar.effort.reading import AUTO, Ask
+from sidecar.effort.reading import Ask
 from sidecar.effort.resolving import Policy, resolve
 from sidecar.effort.rewrite import Rules
 
 Entry = dict[str, Any]
 
 
-def annotate(entry: Entry, rules: Rules, engine: Engine) -> list[Entry]:
-    """`entry` with OpenRouter's `reasoning` object, then one `id:level` variant for each tier."""
+def annotate(entry: Entry, rules: Rules, engine: Engine) -> Entry:
+    """`entry` with OpenRouter's `reasoning` object, if its model is known."""
+    if (known := _known(entry, rules, engine)) is None:
+        return entry
+    ladder, policy = known
+    offered = _offered(ladder, policy)
+    asked = Ask(WORDS[split_name(entry["id"]).suffix or "auto"])
+    default = resolve(asked, ladder, policy).tier or ladder.resting_tier
+    thinks = bool(offered) or ladder.thinking == "on"
+    reasoning = {
+        "supported_efforts": [_word(tier) for tier in reversed(offered)],
+        "default_effort": default and _word(default),
+        "mandatory": thinks and Level.OFF not in offered,
+    }
+    return {**entry, "reasoning": reasoning}
+
+
+def variants(entry: Entry, rules: Rules, engine: Engine) -> list[Entry]:
+    """One `id:level` entry for each tier, apart from those that the engine serves itself."""
+    known = _known(entry, rules, engine)
+    if known is None or split_name(entry["id"]).suffix:
+        return []
+    ids = (f"{entry['id']}:{tier}" for tier in _offered(*known))
+    return [
+        annotate({**entry, "id": id_}, rules, engine) for id_ in ids if id_ not in engine.by_name
+    ]
+
+
+def _known(entry: Entry, rules: Rules, engine: Engine) -> tuple[Ladder, Policy] | None:
     name = entry.get("id")
     identity = rules.identify(name, engine) if isinstance(name, str) else None
-    if identity is None:
-        return [entry]
-    ladder, policy = identity.model.ladder, rules.policy_for(identity.model.name)
-    offered = _offered(ladder, policy)
-
-    def described(model_id: str, ask: Ask) -> Entry:
-        default = resolve(ask, ladder, policy).tier or ladder.resting_tier
-        thinks = bool(offered) or ladder.thinking == "on"
-        reasoning = {
-            "supported_efforts": [_word(tier) for tier in reversed(offered)],
-            "default_effort": default and _word(default),
-            "mandatory": thinks and Level.OFF not in offered,
-        }
-        return {**entry, "id": model_id, "reasoning": reasoning}
-
-    variants = [] if split_name(entry["id"]).suffix else offered
-    return [
-        described(entry["id"], AUTO),
-        *(described(f"{name}:{tier}", Ask(tier)) for tier in variants),
-    ]
+    return (identity.model.ladder, rules.policy_for(identity.model.name)) if identity else None
 
 
 def _offered(ladder: Ladder, policy: Policy) -> list[Level]:

@@ -119,7 +119,7 @@ def _switch_on(ladder: Ladder) -> Choice:
         return Choice(Reason.SWITCHED_ON, tier, ladder.switch)
     if ladder.can_stop and ladder.thinking != "on":
         # Only a level turns this model on.
-        return _choose(ladder.default or Level.MEDIUM, ladder, Reason.SWITCHED_ON)
+        return _choose(Level.MEDIUM, ladder, Reason.SWITCHED_ON)
     return Choice(Reason.SWITCHED_ON)
 
 

@@ -23,12 +23,29 @@ else:
 # Slices of this size leave the socket little to refuse, and asyncio copies whatever it refuses.
 _SLICE = 2**20
 
+
+def _inflate(data: Buffer, most: int) -> bytes:
+    decoder = zlib.decompressobj()
+    return _whole(decoder.decompress(data, most), decoder.eof, most)
+
+
+def _unbrotli(data: Buffer, most: int) -> bytes:
+    decoder = brotli.Decompressor()
+    return _whole(decoder.process(data, output_buffer_limit=most), decoder.is_finished(), most)
+
+
+def _whole(result: bytes, has_ended: bool, most: int) -> bytes:
+    if not has_ended and len(result) < most:
+        raise EOFError
+    return result
+
+
 # Each stops after about `most` bytes, so a compression bomb costs no more than a large body.
 _DECODERS: dict[str, Callable[[Buffer, int], bytes]] = {
     "gzip": lambda data, most: gzip.GzipFile(fileobj=io.BytesIO(data)).read(most),
-    "deflate": lambda data, most: zlib.decompressobj().decompress(data, most),
+    "deflate": _inflate,
     "zstd": lambda data, most: zstd.ZstdFile(io.BytesIO(data)).read(most),
-    "br": lambda data, most: brotli.Decompressor().process(data, output_buffer_limit=most),
+    "br": _unbrotli,
 }
 # One thread: the event loop keeps running, and many bombs at once inflate one at a time.
 _DECODING = ThreadPoolExecutor(max_workers=1)

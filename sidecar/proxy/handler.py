@@ -123,7 +123,7 @@ class Proxy:
     ) -> web.StreamResponse:
         call.route = "models"
         engine = await self._discovery.engine(request.headers)
-        variant = models.variant_asked_for(path, engine)
+        variant = models.variant_asked_for(path, config.rules, engine)
         headers = end_to_end(request.headers)
         for name in ("Accept-Encoding", "Content-Length"):
             headers.popall(name, None)
@@ -135,8 +135,6 @@ class Proxy:
         body = models.annotated(
             content, config.rules, engine, config.settings.list_variants, variant
         )
-        if body is None:
-            raise Refusal(404, "model_not_found", "There is no such variant. See GET /v1/models.")
         call.status, headers = 200, self.relay.headers(reply, call)
         headers["Content-Length"] = str(len(body))
         return web.Response(headers=headers, body=body)

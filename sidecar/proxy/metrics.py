@@ -59,7 +59,8 @@ class Metrics:
         if (told := call.told) is not None:
             model = call.model or "unknown"
             self._requests(call.route, model, told.asked, told.tier, told.reason).inc()
-            if told.reason is Reason.UNKNOWN_MODEL:
+            # While the engine is down, no alias of its own can be known.
+            if told.reason is Reason.UNKNOWN_MODEL and call.status != 502:
                 self._unknown.inc()
         if call.outcome.startswith("upstream_"):
             self._upstream_errors.labels(call.outcome.removeprefix("upstream_")).inc()

@@ -43,15 +43,8 @@ class Base:
         self._root = self._path.removesuffix("/v1")
         self._is_hosted = provider is not None
         self._messages_root = self._root
-        if (
-            provider
-            and provider.messages_path
-            and URL(provider.urls[0]).path.rstrip("/")
-            in (
-                self._path,
-                self._root,
-            )
-        ):
+        own_root = provider and provider.urls and provider.urls[0].removesuffix("/v1")
+        if provider and provider.messages_path and own_root == self.origin + self._root:
             self._messages_root = provider.messages_path
 
     def usual_path(self, path: str) -> str:

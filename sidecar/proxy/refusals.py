@@ -9,7 +9,7 @@ from aiohttp import web
 
 from sidecar.effort.routes import Api
 
-_MESSAGES_TYPES = {403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
+_MESSAGES_TYPES = {403: "permission_error", 413: "request_too_large"}
 
 
 class Refusal(Exception):

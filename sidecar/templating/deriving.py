@@ -103,7 +103,8 @@ def _unexplained(sweeps: Iterator[Sweep]) -> Iterator[str]:
         if other is None or sweep.baseline is None:
             continue
         opens = cues.reply_opening(other) != cues.reply_opening(sweep.baseline)
-        if opens or cues.is_about_thinking(sweep.kwarg):
+        takes_levels = not sweep.echoes and sweep.words["high"] != sweep.fallback
+        if opens or takes_levels or cues.is_about_thinking(sweep.kwarg):
             yield (
                 f"{sweep.kwarg} changes the prompt too, in a way that rendering cannot place on "
                 "the dial. It is passed on as the caller gives it."

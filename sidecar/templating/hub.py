@@ -15,6 +15,7 @@ from sidecar.templating.sources import FILE_NAMES, Template, from_file, from_fol
 
 _SECONDS_TO_REACH = 4
 _SECONDS_TO_DOWNLOAD = 30
+_NOT_ABOUT_A_FILE = (errors.RepositoryNotFoundError, errors.RevisionNotFoundError)
 
 
 def cached_repos() -> Iterator[str]:
@@ -63,14 +64,18 @@ def _download(repo: str, revision: str | None, reached: threading.Event) -> Temp
         try:
             # Unlike the download, this fails at once on a refused connection, and says why.
             hub.get_hf_file_metadata(hub.hf_hub_url(repo, name, revision=revision))
-        except errors.EntryNotFoundError:
+        except errors.HfHubHTTPError as error:
+            # A mirror may answer a plain 404, without the hub's header that says what is missing.
+            is_about_file = not isinstance(error, _NOT_ABOUT_A_FILE)
+            if error.response.status_code != 404 or not is_about_file:
+                raise
             reached.set()
             continue
         reached.set()
         path = Path(hub.hf_hub_download(repo, name, revision=revision))
         if template := from_file(path):
             return template._replace(origin=f"{repo}@{path.parent.name[:12]}, from the hub")
-    raise Unavailable(f"{repo} has no chat template on the hub.")
+    raise Unavailable(f"{repo} has no chat template on the hub. Check the name.")
 
 
 def _explain(error: Exception, repo: str) -> str:

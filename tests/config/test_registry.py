@@ -1,0 +1,76 @@
+import json
+
+import pytest
+
+from sidecar.config.files import shipped
+from sidecar.config.registry import load_model_file
+
+# Format 1, as users have it stored: this text must open in every later release.
+ENTRY = """\
+format = 1
+
+[[model]]
+name = "Mine-7B"
+repo = "me/Mine-7B"
+aliases = ["mine"]
+siblings = ["me/Mine-70B"]
+thinking = "on"
+default = "high"
+tiers.off = { think_hard = false }
+tiers.low = { think_hard = true, depth = "brief" }
+tiers.high = { think_hard = true, depth = "deep" }
+extras.kwarg = "depth"
+extras.words = ["odd"]
+extras.numbers = [1, 9]
+extras.marks = { low = 2, high = 9 }
+evidence.grade = "derived"
+evidence.how = "By rendering."
+evidence.date = 2026-12-31
+evidence.sha256 = ["00"]
+"""
+
+
+@pytest.fixture
+def explain(cli, tmp_path):
+    def run(text, model="Mine-7B"):
+        (tmp_path / "mine.toml").write_text(text)
+        return cli("explain", model, "--registry", tmp_path, "--json")
+
+    return run
+
+
+@pytest.mark.parametrize("model", ["Mine-7B", "mine", "me/Mine-70B-AWQ"])
+def test_a_folder_adds_models(explain, model):
+    levels = json.loads(explain("\ufeff" + ENTRY.replace("\n", "\r\n"), model).output)["levels"]
+    assert levels["medium"]["kwargs"] == {"think_hard": True, "depth": "deep"}
+
+
+def test_an_entry_replaces_a_shipped_one_of_the_same_name(explain):
+    result = explain(ENTRY.replace('name = "Mine-7B"', 'name = "qwen3.8-27b"'), "Qwen/Qwen3.8-27B")
+    assert json.loads(result.output)["levels"]["off"]["kwargs"] == {"think_hard": False}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("aliases", "aliasses", "unknown field `aliasses`. Did you mean 'aliases'?"),
+        ("tiers.low", "tiers.lwo", "tiers.lwo: 'lwo' is not a level. Did you mean 'low'?"),
+        ('default = "high"', 'default = "max"', "default: 'max' is no thinking tier."),
+        ('"deep"', '"brief"', "tiers.high: it repeats another tier."),
+        ('"brief"', "[1]", "tiers.low: expected a table"),
+        ('thinking = "on"', "thinking = 1", "`thinking`"),
+        ("evidence.date = 2026-12-31", "", "missing required field `date`"),
+        ("[[model]]", "[model]", "Entries go under [[model]]."),
+        ("format = 1", "format = 2", "Upgrade sidecar."),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_key(explain, old, new, message):
+    result = explain(ENTRY.replace(old, new))
+    assert result.exit_code == 2
+    assert message in result.output and "mine.toml" in result.output
+
+
+def test_no_shipped_model_hides_another():
+    files = (shipped("registry") / "models").glob("*.toml")
+    names = [model.name.lower() for path in files for model in load_model_file(path)]
+    assert len(names) == len(set(names)) >= 50

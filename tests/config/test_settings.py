@@ -1,0 +1,165 @@
+import json
+
+import pytest
+
+from sidecar.config.settings import load_settings
+from sidecar.effort.dial import Level
+
+CLEAN = """\
+upstream = "http://127.0.0.1:9000/v1"
+default_effort = "low"
+map = { high = "medium" }
+
+[alias]
+"prod-3.8" = "Qwen3.8-27B"
+
+[models."Qwen3.8-27B"]
+max_effort = "medium"
+map = { max = "low" }
+"""
+
+
+@pytest.fixture
+def config(tmp_path):
+    def write(text, encoding="utf-8"):
+        (path := tmp_path / "sidecar.toml").write_bytes(text.encode(encoding))
+        return path
+
+    return write
+
+
+def tiers(cli, model, *flags):
+    result = cli("explain", model, "--json", *flags)
+    assert result.exit_code == 0, result.output
+    return " ".join(row["tier"] for row in json.loads(result.output)["levels"].values())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace('"low"', '" LOW"').replace("high", "High"),
+        CLEAN.replace("_effort", "-effort"),
+        CLEAN.replace('"prod-3.8"', "prod-3.8").replace(
+            'models."Qwen3.8-27B"', "models.Qwen3.8-27B"
+        ),
+        CLEAN.replace('models."Qwen3.8-27B"', 'models."qwen/qwen3.8-27b-fp8"'),
+        CLEAN.replace('models."Qwen3.8-27B"', 'models."prod-3.8"'),
+        CLEAN.replace('{ high = "medium" }', '["high=medium"]'),
+    ],
+)
+def test_a_file_as_people_save_and_type_it(cli, config, text):
+    assert (
+        tiers(cli, "prod-3.8", "--config", config(text))
+        == "low off low low medium medium medium low"
+    )
+    assert tiers(cli, "GLM-5.3", "--config", config(text)) == "low low low low high high max max"
+
+
+def test_flags_beat_variables_which_beat_the_file(config):
+    path = config('port = 1\ndrain = 1\nmax_effort = "low"\nmap = ["high=low", "max=low"]')
+    environ = {"SIDECAR_CONFIG": str(path), "SIDECAR_PORT": "2", "SIDECAR_DRAIN": "2m"}
+    settings = load_settings({"port": "3", "map": ("high=medium",)}, environ)
+    assert (settings.port, settings.drain, settings.max_effort) == (3, 120, Level.LOW)
+    assert settings.map == {Level.HIGH: Level.MEDIUM, Level.MAX: Level.LOW}
+    assert load_settings({"max_effort": "auto"}, environ).max_effort is None
+
+
+def test_paths_in_a_file_are_relative_to_it(config):
+    path = config('registry = "mine"\ntemplate = "/abs/t.jinja"')
+    settings = load_settings({"config": str(path)}, {})
+    assert (settings.registry, str(settings.template)) == ((path.parent / "mine",), "/abs/t.jinja")
+
+
+def test_the_variables_that_kubernetes_injects_are_ignored():
+    injected = {
+        "SIDECAR_PORT": "tcp://10.0.0.1:8100",
+        "SIDECAR_PORT_8100_TCP_PORT": "8100",
+        "SIDECAR_SERVICE_HOST": "10.0.0.1",
+        "SIDECAR_UPSTREAM_PORT": "tcp://10.0.0.2:80",
+        "SIDECAR_IMAGE": "another program's",
+    }
+    assert load_settings({}, injected) == load_settings({}, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('max_efort = "low"', "max_efort: there is no such key. Did you mean 'max_effort'?"),
+        ('max_effort = "meduim"', "max_effort: 'meduim' is not a level. Did you mean 'medium'?"),
+        ('map = { hihg = "low" }', "map: 'hihg' is not a level. Did you mean 'high'?"),
+        (
+            '[models."Qwen3.8-72B"]',
+            "'Qwen3.8-72B' is not a known model. Did you mean 'Qwen3.8-27B'?",
+        ),
+        (
+            '[models."GLM-5"]\nforce = "low"',
+            "force: there is no such key. Did you mean 'force_effort'?",
+        ),
+        ('[models."GLM-5"]\nport = 1', "port: this is not set for one model."),
+        ("[models.GLM-5]\n[models.glm-5-fp8]", "GLM-5 has a table already."),
+        ('[models]\nmax_effort = "low"', "expected tables such as"),
+        (
+            '[alias]\nprod = "Kimi-K25"',
+            "prod: 'Kimi-K25' is not a known model. Did you mean 'Kimi-K2.5'?",
+        ),
+        ('provider = "antropic"', "provider: 'antropic' is not known. Did you mean 'anthropic'?"),
+        ("port = 99999", "port: 99999 is not a port."),
+        ('max_body = "big"', "max_body: 'big' is not a size."),
+        ("expose = 5", "expose: expected a list"),
+        ("max_effort = low", "is not valid TOML"),
+    ],
+)
+def test_a_mistake_names_the_file_the_key_and_the_nearest_valid_word(cli, config, text, message):
+    result = cli("check-config", "--config", config(text))
+    assert result.exit_code == 2
+    assert message in result.output and "sidecar.toml" in result.output
+
+
+def test_a_file_that_cannot_be_read(cli, config, tmp_path):
+    assert "Save it as UTF-8" in cli("check-config", config(CLEAN, "utf-16")).output
+    assert "No such file" in cli("check-config", tmp_path / "absent.toml").output
+
+
+def test_a_misspelt_variable(cli):
+    result = cli("check-config", env={"SIDECAR_MAX_EFORT": "low"})
+    assert (
+        result.output
+        == "Error: SIDECAR_MAX_EFORT is not a setting. Did you mean SIDECAR_MAX_EFFORT?\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "localhost:8000",
+        "ftp://x",
+        "http://",
+        "http://x:port",
+        "http://[::1",
+        "http://a b",
+        "http://me:s3cret@x",
+        "http://x/?key=s3cret",
+    ],
+)
+def test_a_malformed_upstream(cli, url):
+    result = cli("check-config", "--upstream", url)
+    assert result.exit_code == 2
+    assert result.output.startswith("Error: --upstream: ") and "s3cret" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("flags", "printed"),
+    [
+        ([], "upstream = http://127.0.0.1:8000\n"),
+        (["--upstream", "http://localhost:11434/v1"], "upstream = http://localhost:11434/v1\n"),
+        (["--upstream", "https://open.bigmodel.cn/api/paas/v4"], "(zai)"),
+        (["--provider", "Groq"], "upstream = https://api.groq.com/openai/v1 (groq)"),
+        (["--provider", "openai-compatible"], "has no URL of its own. Add --upstream."),
+        (["--provider", "openai", "--engine", "vllm"], "--engine: this is for a local engine"),
+        (["--catalog", "api.json"], "--catalog: a catalogue is for hosted APIs."),
+    ],
+)
+def test_local_or_hosted(cli, flags, printed):
+    assert printed in cli("check-config", *flags).output

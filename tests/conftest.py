@@ -1,0 +1,62 @@
+import contextlib
+import io
+import os
+
+import aiohttp
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from sidecar.cli import main
+from sidecar.config.rules import load_rules, upstream_url
+from sidecar.config.settings import load_settings
+from sidecar.proxy.handler import Config
+from sidecar.proxy.log import Log
+from sidecar.proxy.server import Server
+from tests.support.mock_engine import MockEngine
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=300
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith(("SIDECAR_", "ANTHROPIC_", "OPENAI_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture
+def cli():
+    def run(*arguments, env=None):
+        return CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
+
+    return run
+
+
+@pytest.fixture
+async def engine():
+    mock = await MockEngine().start()
+    yield mock
+    await mock.stop()
+
+
+@pytest.fixture
+async def serve(engine):
+    """Starts the real server in this process, by default in front of the mock engine."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(**flags):
+            given = load_settings({"upstream": engine.url, "port": 0, "drain": 0, **flags}, {})
+            config, output = Config(given, load_rules(given)), io.StringIO()
+            log = Log(output, as_json=given.log_format == "json")
+            server = await stack.enter_async_context(Server(config, upstream_url(*config), log))
+            server.log = output.getvalue
+            server.client = await stack.enter_async_context(
+                aiohttp.ClientSession(
+                    f"http://127.0.0.1:{server.port}",
+                    connector=aiohttp.TCPConnector(limit=0),
+                    cookie_jar=aiohttp.DummyCookieJar(),
+                )
+            )
+            return server
+
+        yield start

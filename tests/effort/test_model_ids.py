@@ -1,0 +1,118 @@
+"""model-ids.tsv holds ids as people write them in public code and threads; it is model-labelled."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+from sidecar.effort.engines import Engine, Served
+from tests.support.core import rules_for
+
+with Path(__file__).with_name("model-ids.tsv").open() as table:
+    ROWS = list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
+STRICT = [(r["id"], r["expected_family"]) for r in ROWS if not r["note"].startswith("judgement:")]
+
+
+def name_of(model_id):
+    model = rules_for().index.find(model_id)
+    return model.name if model else "none"
+
+
+@pytest.mark.parametrize(("model_id", "expected"), STRICT)
+def test_ids_from_the_wild(model_id, expected):
+    assert name_of(model_id) == expected
+
+
+def test_every_model_is_found_by_its_own_names():
+    for model in rules_for().index.models:
+        for written in (model.name, model.repo, f"{model.repo}-FP8".upper(), *model.aliases):
+            assert name_of(written) == model.name
+
+
+@pytest.mark.parametrize(
+    "model_id",
+    [
+        "hf.co/unsloth/Qwen3.8-27B-GGUF:Q8_0",
+        "Qwen3.8-27B.Q4_K_M.gguf",
+        "Qwen3.8-27B.i1-IQ4_XS.gguf",
+        "Qwen-Qwen3.8-27B",
+        "vllm:Qwen3.8-27B",
+        "Qwen3.8-27B-4-bit",
+        "Qwen3.8-27B-4.25bpw-exl3",
+        "Qwen3.8-27B-APEX-I-Mini.gguf",
+        "Qwen3.8-27B-1M",
+        "Qwen3.8-27B-W8A8-v2",
+        "qwen3.8-27b-prod-tp2",
+        "qwen3.8:27b-latest",
+        " Qwen3.8 27B ",
+        "/models/Qwen3.8-27B-GGUF/Q4_K_M/model.gguf",
+        "/models/Qwen3.8-27B/1/",
+        "unsloth_Qwen3.8-27B-GGUF_Qwen3.8-27B-UD-Q4_K_XL.gguf",
+    ],
+)
+def test_packaging_does_not_hide_a_model(model_id):
+    assert name_of(model_id) == "Qwen3.8-27B"
+
+
+@pytest.mark.parametrize(
+    "model_id",
+    [
+        "Qwen3.8-27B2",
+        "Qwen3.8-235B",
+        "Qwen3.8-27B-A3B",
+        "Qwen3.8-27B-Thinking",
+        "Qwen3.8-27B-FP8-Base",
+        "Qwen3.8-27B-2611",
+        "Qwen3.8-27B-2026-11-07",
+        "Qwen3.8-27B-v2",
+        "Qwen3.8-27B-heretic-GGUF",
+        "Qwen3.8-27B-EAGLE3",
+        "Qwen3.8-27B-speculator.eagle3",
+        "Qwen3.8-27B-SFT",
+        "mmproj-Qwen3.8-27B-F16.gguf",
+        "mmproj_Qwen3.8-27B.gguf",
+        "/models/Qwen3.8-27B-GGUF/mmproj-F16.gguf",
+        "/runs/Qwen3.8-27B/checkpoint-500",
+        "MyQwen3.8-27B",
+        "deepseek_r1_0528_qwen3_8b",
+        "deepseek-r1:8b",
+        "GLM-5.3-Air",
+        "GLM-5.32",
+        "glm-5-9",
+        "GLM-4.5V",
+        "Kimi-K2.6",
+        "MiniMax-M2-1",
+        "gpt-oss-safeguard-20b",
+        "",
+        "/",
+        "Qwen3.8-27B-" + "x" * 2000,
+    ],
+)
+def test_another_model_is_not_taken_for_a_known_one(model_id):
+    assert name_of(model_id) == "none"
+
+
+GLM = Served("prod", "/models/GLM-5.3-Flash-FP8")
+
+
+@pytest.mark.parametrize(
+    ("name", "served", "alias", "expected"),
+    [
+        ("prod", [GLM], "", ("GLM-5.3-Flash", "checkpoint")),
+        ("prod:low", [GLM], "", ("GLM-5.3-Flash", "checkpoint")),
+        ("prod", [GLM], "PROD=Kimi-K2.5", ("Kimi-K2.5", "alias")),
+        ("claude-opus-5-6", [GLM], "prod=Kimi-K2.5", ("Kimi-K2.5", "alias")),
+        ("", [GLM], "", ("GLM-5.3-Flash", "checkpoint")),
+        ("Qwen3.8-27B", [GLM], "", ("GLM-5.3-Flash", "checkpoint")),
+        ("qwen3.8-27b", [Served("qwen3.8-27b", "/m/Kimi-K2.5")], "", ("Kimi-K2.5", "checkpoint")),
+        ("qwen3.8-27b", [Served("qwen3.8-27b", "/model")], "", ("Qwen3.8-27B", "name")),
+        ("a", [Served("a", "/model"), Served("GLM-5", "/model")], "", ("GLM-5", "name")),
+        ("sql", [GLM, Served("sql", "/l/Qwen3-8B", "prod")], "", ("GLM-5.3-Flash", "checkpoint")),
+        ("prod:sql", [GLM, Served("sql", "/l", "prod")], "", ("GLM-5.3-Flash", "checkpoint")),
+        ("other", [GLM, Served("second", "/m/Kimi-K2.5")], "", None),
+        ("Qwen3.8-27B", [Served("mystery", "/model")], "", None),
+    ],
+)
+def test_alias_then_checkpoint_then_name(name, served, alias, expected):
+    identity = rules_for(alias=alias).identify(name, Engine("vllm", served=tuple(served)))
+    assert (identity and (identity.model.name, identity.how)) == expected

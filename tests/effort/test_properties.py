@@ -1,0 +1,127 @@
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sidecar.effort.engines import Engine
+from sidecar.effort.routes import ROUTES
+from tests.support.core import (
+    ANY_ENGINE,
+    LEVELS,
+    SGLANG,
+    VLLM,
+    budget_spellings,
+    level_spellings,
+    rewrite,
+    rewrite_bytes,
+    rules_for,
+    switch_spellings,
+)
+
+# Written out here, so that the product cannot widen what counts as a thinking field.
+WHOLE = {"reasoning_effort", "thinking", "think", "enable_thinking", "thinking_budget"}
+WITHIN = {
+    "reasoning": {"effort", "enabled", "max_tokens"},
+    "output_config": {"effort"},
+    "chat_template_kwargs": {
+        *("reasoning_effort", "enable_thinking", "thinking", "thinking_mode", "thinking_budget"),
+        *("reasoning_strength", "low_effort", "medium_effort"),
+    },
+}
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+others = st.dictionaries(
+    st.sampled_from(["messages", "tools", "max_tokens", "summary", "format"]) | st.text(max_size=4),
+    values,
+    max_size=4,
+)
+SPELLINGS = [
+    *(fields for word in (*LEVELS, "auto", None) for fields in level_spellings(word)),
+    *switch_spellings(True, "adaptive"),
+    *switch_spellings(False, "disabled"),
+    *(fields for tokens in (-1, 0, 1024, 5000, 30000) for fields in budget_spellings(tokens)),
+    {"thinking": {"type": "enabled", "budget_tokens": 1500}},
+]
+models = st.sampled_from(rules_for().index.models)
+paths = st.sampled_from(sorted(ROUTES))
+ENGINES = [ANY_ENGINE, VLLM, SGLANG, Engine("vllm", "0.21.0"), Engine("sglang", "0.5.16")]
+engines = st.sampled_from(ENGINES)
+
+
+def merged(one, other):
+    both = isinstance(one, dict) and isinstance(other, dict)
+    return {**one, **{k: merged(one.get(k), v) for k, v in other.items()}} if both else other
+
+
+@st.composite
+def requests(draw):
+    body = {"messages": [], **draw(others)}
+    for container in draw(st.sets(st.sampled_from([*WITHIN, "extra_body"]))):
+        body[container] = draw(others)
+    for fields in draw(st.lists(st.sampled_from(SPELLINGS), max_size=3)):
+        body = merged(body, fields)
+    return body
+
+
+def without_thinking(body):
+    rest = {}
+    for key, value in body.items():
+        if key == "extra_body":
+            value = without_thinking(value)
+        elif key in WITHIN:
+            value = {k: v for k, v in value.items() if k not in WITHIN[key]}
+        if key not in WHOLE and (value or key not in (*WITHIN, "extra_body")):
+            rest[key] = value
+    return rest
+
+
+def effective_tier(outcome, model):
+    tier = outcome.told["tier"]
+    if tier != "default":
+        return tier
+    switched_on = outcome.told["reason"] == "switched-on"
+    return str(model.ladder.default if switched_on else model.ladder.resting_tier)
+
+
+@given(requests(), models, paths, engines, st.sampled_from([{}, {"force_effort": "low"}]))
+def test_nothing_but_thinking_fields_changes(body, model, path, engine, policy):
+    sent = rewrite(body, model.name, path, engine, **policy).body
+    # As text, because NaN is not equal to itself.
+    expected = json.dumps(without_thinking({"model": model.name, **body}), sort_keys=True)
+    assert json.dumps(without_thinking(sent), sort_keys=True) == expected
+
+
+@given(requests(), models, paths, engines)
+def test_rewriting_twice_gives_the_same_tier_as_once(body, model, path, engine):
+    once = rewrite(body, model.name, path, engine)
+    twice = rewrite_bytes(once.raw, path, engine)
+    assert twice.refusal == once.refusal
+    assert effective_tier(twice, model) == effective_tier(once, model)
+
+
+def test_a_higher_level_never_gets_a_lower_tier():
+    ladders = {model.ladder: model for model in rules_for().index.models}
+    for model in ladders.values():
+        for engine in ENGINES:
+            for path in ("/v1/chat/completions", "/v1/responses", "/v1/messages"):
+                outcomes = [rewrite({"think": level}, model.name, path, engine) for level in LEVELS]
+                tiers = [outcome.told["tier"] for outcome in outcomes]
+                ranks = [LEVELS.index(tier) for tier in tiers if tier != "default"]
+                assert ranks == sorted(ranks), (model.name, engine, path)
+                assert "off" not in tiers[1:]
+
+
+@given(requests(), models, st.sampled_from(LEVELS[1:]))
+def test_a_ceiling_holds_wherever_a_tier_lies_under_it(body, model, ceiling):
+    under = [
+        tier for tier in model.ladder.levels if LEVELS.index(str(tier)) <= LEVELS.index(ceiling)
+    ]
+    outcome = rewrite(body, model.name, max_effort=ceiling)
+    if under and not outcome.refusal and (tier := effective_tier(outcome, model)) != "None":
+        assert LEVELS.index(tier) <= LEVELS.index(ceiling)

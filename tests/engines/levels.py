@@ -1,0 +1,31 @@
+"""The checks that every model gets on every engine."""
+
+from tests.engines.apis import answer_and_thought, prompt_tokens, request
+from tests.support.core import CHAT, LEVELS, MESSAGES
+
+
+def check_every_level(real, proxy, path, model, tiers, tier_in):
+    for level, wanted in zip(LEVELS, tiers, strict=True):
+        with real.prompts() as prompts:
+            reply = proxy.call(path, request(path, level, model))
+        assert reply.status == 200, (level, reply.content)
+        tier = tier_in(prompts[0])
+        # Only an older release may fall short, and then the header has to say so.
+        if real.release.is_current:
+            assert (tier, reply.told["tier"]) == (wanted, wanted), level
+        else:
+            assert tier == wanted or reply.told["reason"] == "engine-limit", level
+            assert reply.told["tier"] in (tier, "default"), level
+        answer, thought = answer_and_thought(reply.json)
+        assert answer == "The answer is 4.", (level, reply.json)
+        assert ("Let me add" in thought) == (tier != "off"), (level, reply.json)
+
+
+def check_counts(real, proxy, model):
+    windows = ((CHAT, "/tokenize", "count"), (MESSAGES, MESSAGES + "/count_tokens", "input_tokens"))
+    for level in LEVELS:
+        for path, counting_path, key in windows:
+            generated = prompt_tokens(proxy.call(path, request(path, level, model)).json)
+            counted = proxy.call(counting_path, request(counting_path, level, model))
+            falls_short = counted.told["reason"] == "engine-limit" and not real.release.is_current
+            assert counted.json[key] == generated or falls_short, (level, counting_path)

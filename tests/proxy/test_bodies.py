@@ -1,0 +1,130 @@
+import asyncio
+import gzip
+import json
+import zlib
+
+import brotli
+import pytest
+
+from sidecar.proxy.bodies import zstd
+from tests.support.core import CHAT, MESSAGES, QWEN, qwen_tier
+from tests.support.mock_engine import until
+from tests.support.wire import HELLO, connect, post, status_of
+
+COMPRESSORS = {
+    "gzip": gzip.compress,
+    "deflate": zlib.compress,
+    "zstd": zstd.compress,
+    "br": brotli.compress,
+}
+
+
+def padded(size):
+    return json.dumps({**HELLO, "messages": ["x" * size]}).encode()
+
+
+async def in_chunks(data):
+    for start in range(0, len(data), 4096):
+        yield data[start : start + 4096]
+
+
+async def test_a_large_body_arrives_whole(engine, serve):
+    await (await serve()).client.post(CHAT, data=in_chunks(padded(5_000_000)))
+    assert engine.seen[0].body == {
+        "model": QWEN,
+        "messages": ["x" * 5_000_000],
+        **qwen_tier("xhigh"),
+    }
+
+
+async def test_the_limit_is_exact_with_and_without_a_length(engine, serve):
+    fits, over = padded(50_000), padded(50_001)
+    client = (await serve(max_body=len(fits))).client
+    for frame in (bytes, in_chunks):
+        assert (await client.post(MESSAGES, data=frame(fits))).status == 200
+        refused = await client.post(MESSAGES, data=frame(over))
+        error = (await refused.json())["error"]
+        assert (refused.status, error["type"]) == (413, "request_too_large")
+        assert "--max-body" in error["message"]
+        assert "Sidecar-Effort" in refused.headers
+    assert len(engine.seen) == 2
+
+
+async def test_an_oversized_length_is_refused_before_the_body_is_sent(serve):
+    head = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: {2**40}\r\n\r\n"
+    assert await status_of((await serve()).port, head.encode()) == 413
+
+
+async def test_expect_100_continue(serve):
+    client = (await serve()).client
+    for path in (CHAT, "/v1/files"):
+        assert (await client.post(path, json=HELLO, expect100=True)).status == 200
+
+
+@pytest.mark.parametrize("encoding", COMPRESSORS)
+async def test_compressed_bodies(engine, serve, encoding):
+    client, compress = (await serve(max_body="1MiB")).client, COMPRESSORS[encoding]
+
+    async def send(data):
+        return (await client.post(CHAT, data=data, headers={"Content-Encoding": encoding})).status
+
+    silent = compress(json.dumps({"model": QWEN}).encode())
+    assert [await send(compress(padded(10))), await send(silent)] == [200, 200]
+    rewritten, untouched = engine.seen
+    assert "Content-Encoding" not in rewritten.headers
+    assert rewritten.body["chat_template_kwargs"]["reasoning_effort"] == "xhigh"
+    assert (untouched.raw, untouched.headers["Content-Encoding"]) == (silent, encoding)
+    assert await send(compress(padded(2**21))) == 413
+    assert await send(b"not compressed at all") == 400
+    assert await send(compress(padded(10))[:-12]) == 400
+
+
+async def test_an_unknown_encoding_cannot_carry_a_level_past_the_policy(serve):
+    assert await status_of((await serve()).port, post(CHAT, None, "Content-Encoding: lzma")) == 415
+
+
+async def test_other_routes_stream_through_untouched_and_unlimited(engine, serve):
+    data = gzip.compress(padded(10**6), compresslevel=0)
+    client = (await serve(max_body=100)).client
+    for frame in (bytes, in_chunks):
+        response = await client.post(
+            "/v1/completions", data=frame(data), headers={"Content-Encoding": "gzip"}
+        )
+        assert (response.status, engine.seen[-1].raw) == (200, data)
+        assert "Sidecar-Effort" not in response.headers
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b'{"model": "Qwen3.8-27B", "think": "lo', b"[]", b"\xff\xfe\xfd"]
+)
+async def test_what_is_no_json_object_is_left_for_the_engine_to_answer(engine, serve, data):
+    response = await (await serve()).client.post(CHAT, data=data)
+    assert engine.seen[0].raw == data
+    assert response.headers["Sidecar-Effort"].endswith("reason=unreadable")
+
+
+async def test_an_unknown_word_is_our_400_in_the_routes_shape(engine, serve):
+    client, body = (await serve()).client, {**HELLO, "reasoning_effort": "banana\r\nX: y"}
+    chat, messages = [await client.post(path, json=body) for path in (CHAT, MESSAGES)]
+    assert (chat.status, messages.status, engine.seen) == (400, 400, [])
+    assert (await chat.json())["error"]["param"] == "reasoning_effort"
+    assert (await messages.json())["error"]["type"] == "invalid_request_error"
+    assert chat.headers["Sidecar-Effort"] == "asked=invalid, tier=default, reason=invalid"
+
+
+@pytest.mark.parametrize("path", [CHAT, "/v1/files"])
+async def test_a_truncated_body_times_out_or_is_dropped_without_a_trace(engine, serve, path):
+    server = await serve(client_timeout=0.2)
+    assert await status_of(server.port, post(path)[:-5]) == 408
+    _, writer = await connect(server.port, post(path)[:-5])
+    await until(lambda: server.proxy.open_requests)
+    writer.close()
+    await until(lambda: not server.proxy.open_requests and not engine.connections)
+    assert engine.seen == []
+    assert " error " not in server.log()
+
+
+async def test_headers_that_stall_are_timed_out(serve):
+    reader, writer = await connect((await serve(client_timeout=0.2)).port, b"POST /v1/chat")
+    assert await asyncio.wait_for(reader.read(), 20) == b""
+    writer.close()

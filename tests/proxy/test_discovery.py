@@ -1,0 +1,140 @@
+import asyncio
+
+import pytest
+
+from sidecar.proxy import discovery, lookup
+from tests.support.core import CHAT, MESSAGES
+from tests.support.mock_engine import MockEngine, until
+
+PROD = {"model": "prod", "messages": [], "reasoning_effort": "medium"}
+
+
+def serves(engine, checkpoint, kind="vllm"):
+    engine.metadata = MockEngine(kind, "prod", f"/models/{checkpoint}").metadata
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr(discovery, "monotonic", lambda: now[0])
+    return now
+
+
+async def tier(server, key=None, path=CHAT):
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    async with server.client.post(path, json=PROD, headers=headers) as reply:
+        told = reply.headers["Sidecar-Effort"].split(", ")[1].removeprefix("tier=")
+        return told if reply.status == 200 else reply.status
+
+
+def listings(engine):
+    return [seen for seen in engine.lookups if seen.target == "/v1/models"]
+
+
+async def test_many_first_requests_share_one_look_up(engine, serve):
+    serves(engine, "GLM-5.3")
+    engine.lookup_delay, server = 0.1, await serve()
+    assert await asyncio.gather(*(tier(server, f"key{n}") for n in range(30))) == ["high"] * 30
+    assert len(listings(engine)) == 1
+    assert "Authorization" not in listings(engine)[0].headers
+
+
+async def test_one_callers_bad_key_does_not_fail_the_look_up_for_others(engine, serve):
+    serves(engine, "GLM-5.3")
+    engine.key, engine.lookup_delay, server = "good", 0.05, await serve()
+    assert await tier(server, "bad") == 401
+    keys = ["bad", None, "good", "worse", "good"]
+    assert await asyncio.gather(*(tier(server, key) for key in keys)) == [
+        401,
+        401,
+        "high",
+        401,
+        "high",
+    ]
+
+
+async def test_a_borrowed_key_is_not_kept(engine, serve, clock):
+    serves(engine, "GLM-5.3")
+    engine.key, server = "good", await serve()
+    assert await tier(server, "good") == "high"
+    engine.lookups.clear()
+    clock[0] += 60
+    assert await tier(server) == 401
+    assert (await server.client.get("/sidecar/readyz")).status == 200
+    assert engine.lookups and not any("Authorization" in seen.headers for seen in engine.lookups)
+
+
+async def test_a_failed_look_up_is_not_remembered(engine, serve):
+    engine.metadata["/v1/models"], server = 503, await serve()
+    assert await tier(server) == "default"
+    serves(engine, "GLM-5.3")
+    assert await tier(server) == "high"
+
+
+async def test_a_look_up_that_hangs_is_given_up(engine, serve, monkeypatch):
+    monkeypatch.setattr(lookup, "SECONDS_TO_ANSWER", 0.05)
+    engine.lookup_delay = 3600
+    assert await tier(await serve(alias="prod=GLM-5.3")) == "high"
+
+
+async def test_renewal_happens_behind_steady_traffic(engine, serve, clock):
+    serves(engine, "GLM-5.3")
+    server = await serve()
+    assert await tier(server) == "high"
+    serves(engine, "Qwen3.8-27B")
+    clock[0] += 4
+    assert (await tier(server), len(listings(engine))) == ("high", 1)
+    clock[0] += 2
+    assert await tier(server) == "high"  # it did not wait for the new answer
+    await until(lambda: server.log().count("The upstream is") == 2)
+    assert await tier(server) == "medium"
+
+
+async def test_an_expired_answer_is_not_used(engine, serve, clock):
+    serves(engine, "GLM-5.3")
+    server = await serve()
+    assert await tier(server) == "high"
+    serves(engine, "Qwen3.8-27B")
+    clock[0] += 11
+    assert await tier(server) == "medium"
+
+
+async def test_an_engine_too_busy_to_answer_is_still_the_same_engine(engine, serve, clock):
+    serves(engine, "GLM-5.3")
+    server = await serve()
+    assert await tier(server) == "high"
+    engine.metadata["/v1/models"] = 503
+    clock[0] += 11
+    assert await tier(server) == "high"
+
+
+async def test_a_connection_error_ends_the_trust(engine, serve, clock):
+    serves(engine, "GLM-5.3")
+    server = await serve()
+    assert await tier(server) == "high"
+    await engine.stop()
+    assert await tier(server) == 502
+    serves(engine, "Qwen3.8-27B")
+    await engine.start()
+    assert await tier(server) == "medium"
+
+
+async def test_sglangs_older_route_names_and_nothing_of_its_settings_is_logged(engine, serve):
+    serves(engine, "alias-only", "sglang")
+    engine.metadata["/get_model_info"] = {"model_path": "/models/Qwen3.8-27B"}
+    engine.metadata["/get_server_info"] = {"version": "0.5.16", "api_key": "s3cret"}
+    server = await serve()
+    assert await tier(server, path=MESSAGES) == "medium"
+    assert engine.seen[0].body["output_config"] == {"effort": "medium"}
+    assert "sglang 0.5.16" in server.log() and "s3cret" not in server.log()
+
+
+@pytest.mark.parametrize(
+    ("flags", "field"), [({}, "chat_template_kwargs"), ({"engine": "sglang"}, "output_config")]
+)
+async def test_an_unrecognised_engine_gets_the_plain_rule_unless_it_is_named(
+    engine, serve, flags, field
+):
+    serves(engine, "Qwen3.8-27B", "gateway")
+    await tier(await serve(**flags), path=MESSAGES)
+    assert engine.seen[0].body.keys() == {"model", "messages", field}

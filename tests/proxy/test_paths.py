@@ -1,0 +1,100 @@
+import pytest
+from yarl import URL
+
+from sidecar.config.dialects import load_providers
+from sidecar.proxy.paths import Base
+from tests.support.core import CHAT, MESSAGES
+from tests.support.mock_engine import MockEngine
+from tests.support.wire import post, status_of
+
+
+@pytest.mark.parametrize(
+    ("target", "arrives_as"),
+    [
+        ("/v1/completions", "/v1/completions"),
+        ("/health", "/health"),
+        ("/metrics", "/metrics"),
+        ("/lora/load", "/lora/load"),
+        ("/v1/files/a%2Fb", "/v1/files/a%2Fb"),
+        ("/invocations/../v1/completions", "/v1/completions"),
+        ("/invocations", None),
+        ("/v1/../invocations", None),
+        ("/v1/%2e%2e/invocations", None),
+        ("/v1%2F..%2Finvocations", None),
+        ("//v1/../invocations", None),
+        ("/v1x", None),
+        ("/health_generate", None),
+        ("/server_info", None),
+    ],
+)
+async def test_a_public_address_relays_only_exposed_paths(engine, serve, target, arrives_as):
+    server = await serve(host="0.0.0.0", expose="/metrics,/lora/*")
+    assert await status_of(server.port, post(target)) == (200 if arrives_as else 403)
+    assert [seen.target for seen in engine.seen] == ([arrives_as] if arrives_as else [])
+
+
+async def test_the_refusal_names_the_flag_and_loopback_relays_everything(serve):
+    refused = await (await serve(host="0.0.0.0")).client.post("/invocations", json={})
+    assert "--expose" in (await refused.json())["error"]["message"]
+    assert (await (await serve()).client.post("/invocations", json={})).status == 200
+
+
+@pytest.mark.parametrize(
+    "target", ["/v1/chat/%63ompletions", "/v1/x/../chat/completions", "/" + CHAT]
+)
+async def test_an_odd_spelling_of_a_route_is_still_rewritten(engine, serve, target):
+    await status_of((await serve()).port, post(target))
+    assert "reasoning_effort" not in engine.seen[0].body
+
+
+async def test_the_request_goes_to_the_upstream_whatever_it_names(engine, serve):
+    server, decoy = await serve(), await MockEngine().start()
+    host = f"127.0.0.1:{decoy.port}"
+    for request in (post(f"http://{host}/a"), post(f"//{host}/a"), post(f"/@{host}/a")):
+        assert (
+            await status_of(server.port, request.replace(b"Host: x", f"Host: {host}".encode()))
+            == 200
+        )
+    assert (
+        await status_of(server.port, f"CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+        == 426
+    )
+    await decoy.stop()
+    assert decoy.seen == []
+    assert [seen.headers["Host"] for seen in engine.seen] == [f"127.0.0.1:{engine.port}"] * 3
+
+
+@pytest.mark.parametrize(
+    ("provider", "base", "path", "expected"),
+    [
+        (None, "http://e:1", CHAT, "http://e:1/v1/chat/completions"),
+        (None, "http://e:1/v1/", CHAT, "http://e:1/v1/chat/completions"),
+        (None, "http://e:1/llm/v1", "/tokenize", "http://e:1/llm/tokenize"),
+        ("openai", None, "/v1/responses", "https://api.openai.com/v1/responses"),
+        ("anthropic", None, MESSAGES, "https://api.anthropic.com/v1/messages"),
+        ("zai", None, CHAT, "https://api.z.ai/api/paas/v4/chat/completions"),
+        ("zai", None, "/chat/completions", "https://api.z.ai/api/paas/v4/chat/completions"),
+        (
+            "zai",
+            None,
+            "/api/paas/v4/chat/completions",
+            "https://api.z.ai/api/paas/v4/chat/completions",
+        ),
+        (
+            "zai",
+            "https://api.z.ai/api/anthropic",
+            MESSAGES,
+            "https://api.z.ai/api/anthropic/v1/messages",
+        ),
+        ("gemini", "https://g/v1beta/openai/", "/v1/models", "https://g/v1beta/openai/models"),
+        ("openrouter", None, MESSAGES, "https://openrouter.ai/api/v1/messages"),
+        ("deepseek", None, CHAT, "https://api.deepseek.com/v1/chat/completions"),
+        ("deepseek", None, MESSAGES, "https://api.deepseek.com/anthropic/v1/messages"),
+        ("deepseek", "https://d/anthropic", MESSAGES, "https://d/anthropic/v1/messages"),
+        ("deepseek", "https://gateway", MESSAGES, "https://gateway/v1/messages"),
+        ("minimax", None, MESSAGES, "https://api.minimax.io/anthropic/v1/messages"),
+    ],
+)
+def test_base_urls_work_as_they_are_written(provider, base, path, expected):
+    provider = provider and load_providers()[provider]
+    assert str(Base(URL(base or provider.urls[0]), provider).url_for(path)) == expected

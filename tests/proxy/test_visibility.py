@@ -1,0 +1,136 @@
+"""The model list, the probes, the metrics and the log."""
+
+import json
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.core import CHAT, QWEN
+from tests.support.wire import HELLO
+
+LADDER = {
+    "supported_efforts": ["xhigh", "medium", "low", "none"],
+    "default_effort": "xhigh",
+    "mandatory": False,
+}
+
+
+async def listed(server):
+    return (await (await server.client.get("/v1/models?limit=1000")).json())["data"]
+
+
+async def samples(server):
+    families = text_string_to_metric_families(
+        await (await server.client.get("/sidecar/metrics")).text()
+    )
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+async def test_known_models_gain_their_ladder_and_otherwise_stay(engine, serve):
+    entries = engine.metadata["/v1/models"]["data"]
+    entries += [{"id": name, "root": name} for name in ("mystery", "GLM-5.3", "QwQ-32B")]
+    qwen, mystery, glm, qwq = await listed(await serve())
+    assert (qwen, mystery) == ({**entries[0], "reasoning": LADDER}, entries[1])
+    assert glm["reasoning"] == {
+        "supported_efforts": ["max", "high", "low"],
+        "default_effort": "max",
+        "mandatory": True,
+    }
+    assert qwq["reasoning"] == {"supported_efforts": [], "default_effort": None, "mandatory": True}
+
+
+async def test_variants_are_listed_on_request_and_follow_the_policy(serve):
+    ids = [entry["id"] for entry in await listed(await serve(list_variants=True))]
+    assert ids == [QWEN, *(f"{QWEN}:{tier}" for tier in ("off", "low", "medium", "xhigh"))]
+    base, *variants = await listed(
+        await serve(list_variants=True, max_effort="medium", default_effort="low")
+    )
+    assert (base["reasoning"]["default_effort"], variants[-1]["id"]) == ("low", QWEN + ":medium")
+
+
+async def test_retrieving_a_model_or_a_variant(engine, serve):
+    engine.metadata["/v1/models/" + QWEN] = {"id": QWEN}
+    client = (await serve()).client
+    assert await (await client.get("/v1/models/" + QWEN)).json() == {
+        "id": QWEN,
+        "reasoning": LADDER,
+    }
+    for level, tier in (("low", "low"), ("high", "xhigh")):
+        variant = await (await client.get(f"/v1/models/Qwen%2FQwen3.8-27B%3A{level}")).json()
+        assert (variant["id"], variant["reasoning"]["default_effort"]) == (f"{QWEN}:{level}", tier)
+    engine.key = "needed"
+    assert (await client.get(f"/v1/models/{QWEN}:low")).status == 401
+
+
+async def test_readiness_follows_the_engine_and_health_does_not(engine, serve):
+    client = (await serve()).client
+
+    async def statuses():
+        return [(await client.get(f"/sidecar/{probe}")).status for probe in ("healthz", "readyz")]
+
+    assert await statuses() == [200, 200]
+    engine.metadata["/v1/models"] = 503
+    assert await statuses() == [200, 503]
+    engine.key = "needed"
+    assert await statuses() == [200, 200]
+    await engine.stop()
+    assert await statuses() == [200, 503]
+    assert {seen.target for seen in engine.lookups + engine.seen} == {"/v1/models"}
+
+
+async def test_metrics_count_what_happened(engine, serve):
+    engine.metadata["/v1/models"], server = 404, await serve()
+    await server.client.post(CHAT, json=HELLO)
+    await server.client.post(CHAT, json={"model": "mystery"})
+    await engine.stop()
+    await server.client.post(CHAT, json={"model": "mystery"})
+    found = await samples(server)
+    assert (
+        found["sidecar_requests_total", "high", "Qwen3.8-27B", "rounded-up", "chat", "xhigh"] == 1
+    )
+    assert found["sidecar_replies_total", "chat", "502"] == 1
+    assert found["sidecar_unknown_model_requests_total",] == 1
+    assert sum(v for k, v in found.items() if k[0] == "sidecar_upstream_errors_total") == 1
+    assert found["sidecar_time_to_first_byte_seconds_count", "chat"] == 2
+    assert found["sidecar_rewrite_seconds_count",] == 3
+    assert found["sidecar_open_streams",] == found["sidecar_open_requests",] == 0
+
+
+async def test_callers_cannot_add_series_or_fill_the_log(engine, serve):
+    engine.metadata["/v1/models"], server = 404, await serve()
+    sizes = set()
+    for n in range(60):
+        await server.client.post(CHAT, json={"model": f"made-up-{n}\x1b[2J", "think": f"word{n}"})
+        await server.client.get(f"/made-up-{n}")
+        sizes.add(len(await samples(server)))
+    assert len(sizes) == 1
+    assert server.log().count("--alias") == 20
+    assert "\x1b" not in server.log()
+
+
+async def test_an_unknown_model_is_reported_once(engine, serve):
+    engine.metadata["/v1/models"]["data"] = [{"id": "mystery"}]
+    server = await serve()
+    for name in ("mystery", "mystery", "another name for it"):
+        await server.client.post(CHAT, json={"model": name})
+    assert server.log().count("'mystery' is not known") == server.log().count("is not known") == 1
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+async def test_one_log_line_for_a_request(serve, log_format):
+    server = await serve(log_format=log_format)
+    await server.client.post(CHAT, json=HELLO)
+    await server.client.get("/sidecar/healthz")
+    _engine, line = server.log().splitlines()
+    if log_format == "json":
+        fields = {key: str(value) for key, value in json.loads(line).items()}
+    else:
+        fields = dict(item.split("=") for item in line.replace('"', "").split()[2:])
+    expected = {
+        "route": "chat",
+        "status": "200",
+        "model": "Qwen3.8-27B",
+        "asked": "high",
+        "tier": "xhigh",
+    }
+    assert fields.items() >= expected.items()

@@ -1,0 +1,80 @@
+"""An upstream for faults and for recording what arrives. What engines do is in tests/engines."""
+
+import asyncio
+import json
+from typing import NamedTuple
+
+from aiohttp import web
+
+from tests.support.core import QWEN
+
+
+class Seen(NamedTuple):
+    method: str
+    target: str
+    headers: dict
+    raw: bytes
+    peer_port: int
+
+    @property
+    def body(self):
+        return json.loads(self.raw)
+
+
+class MockEngine:
+    def __init__(self, kind="vllm", name=QWEN, checkpoint=None):
+        entry = {"id": name, "object": "model", "owned_by": kind, "root": checkpoint or name}
+        self.metadata = {"/v1/models": {"object": "list", "data": [entry]}}
+        self.key = None
+        self.lookup_delay = 0
+        self.lookups, self.seen = [], []
+        self.port = 0
+
+    async def reply(self, request):
+        """Tests replace this."""
+        return web.json_response({"ok": True})
+
+    async def start(self, ssl=None):
+        self._http = web.Server(self._handle, handler_cancellation=True, auto_decompress=False)
+        loop = asyncio.get_running_loop()
+        self._listener = await loop.create_server(self._http, "127.0.0.1", self.port, ssl=ssl)
+        self.port = self._listener.sockets[0].getsockname()[1]
+        self.url = f"{'https' if ssl else 'http'}://127.0.0.1:{self.port}"
+        return self
+
+    async def stop(self):
+        self._listener.close()
+        for connection in self._http.connections:
+            connection.force_close()
+        await self._http.shutdown(0.01)
+
+    @property
+    def connections(self):
+        return len(self._http.connections)
+
+    async def _handle(self, request):
+        is_lookup = request.method == "GET" and request.path in (
+            *self.metadata,
+            *("/version", "/model_info", "/get_model_info", "/server_info", "/get_server_info"),
+        )
+        raw = await request.content.read()
+        peer_port = request.transport.get_extra_info("peername")[1]
+        seen = Seen(request.method, request.raw_path, request.headers, raw, peer_port)
+        (self.lookups if is_lookup else self.seen).append(seen)
+        if is_lookup:
+            await asyncio.sleep(self.lookup_delay)
+        guarded = self.key and request.path.startswith("/v1")
+        if guarded and request.headers.get("Authorization") != f"Bearer {self.key}":
+            return web.json_response({"error": "Unauthorized"}, status=401)
+        if not is_lookup:
+            return await self.reply(request)
+        content = self.metadata.get(request.path, 404)
+        return (
+            web.Response(status=content) if isinstance(content, int) else web.json_response(content)
+        )
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.01)

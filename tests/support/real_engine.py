@@ -1,0 +1,102 @@
+"""Installs and starts a real engine on the CPU, with a script in place of the model's weights."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support.core import QWEN
+from tests.support.corpus import ROOT
+from tests.support.process import call, free_port, wait_for
+
+HARNESS = ROOT / "tests" / "engines" / "harness"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "effort-sidecar")
+CURRENT = {"vllm": "0.36.0", "sglang": "1.0.1", "llamacpp": "9222"}
+KEY = {"Authorization": "Bearer dummy"}
+
+
+class Release(NamedTuple):
+    kind: str
+    version: str
+
+    def __str__(self):
+        return f"{self.kind}-{self.version}"
+
+    @property
+    def is_current(self):
+        return self.version == CURRENT[self.kind]
+
+
+def releases(*kinds):
+    """Those named in ENGINES, such as "vllm sglang==0.5.16 llamacpp", that are of these kinds."""
+    named = (item.partition("==") for item in (os.environ.get("ENGINES") or "vllm sglang").split())
+    return [Release(kind, version or CURRENT[kind]) for kind, _, version in named if kind in kinds]
+
+
+def installed(release):
+    folder = CACHE / str(release)
+    if not (folder / "installed").exists():
+        command = ["bash", HARNESS / "install.sh", release.kind, folder, release.version]
+        subprocess.run(command, check=True)
+    return folder
+
+
+class RealEngine(NamedTuple):
+    release: Release
+    port: int
+    log: Path
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def events(self, since=0):
+        return [json.loads(line) for line in self.log.read_bytes()[since:].splitlines()]
+
+    @contextlib.contextmanager
+    def prompts(self):
+        """Yields a list that, after the block, holds the prompts that the engine built in it."""
+        since, built = self.log.stat().st_size, []
+        yield built
+        built += (event["prompt"] for event in self.events(since) if event["event"] == "request")
+
+
+@contextlib.contextmanager
+def running(release, template, *options, name=QWEN, checkpoint=None, **variables):
+    port = free_port()
+    command = ["bash", HARNESS / "start.sh", release.kind, installed(release), str(port), template]
+    with tempfile.TemporaryDirectory() as work, Path(work, "output").open("w+") as output:
+        checkpoint = checkpoint or name.rpartition("/")[2]
+        env = {**os.environ, "WORK": work, "NAME": name, "CHECKPOINT": checkpoint, **variables}
+        process = subprocess.Popen(
+            [*command, *options], env=env, stdout=output, stderr=output, start_new_session=True
+        )
+
+        def is_up():
+            printed = Path(output.name).read_text()
+            assert process.poll() is None, printed[-4000:]
+            # SGLang answers before its warm-up request, which would land among a test's prompts.
+            if release.kind == "sglang" and "ready to roll" not in printed:
+                return False
+            with contextlib.suppress(ConnectionError):
+                return call(port, "/v1/models", headers=KEY).status == 200
+
+        try:
+            wait_for(is_up, seconds=600)
+            yield RealEngine(release, port, Path(work, "requests.jsonl"))
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def qwen_tier_in(prompt):
+    if prompt.rstrip().endswith("</think>"):
+        return "off"
+    named = re.search(r"effort is set to (\w+)", prompt)
+    return named[1] if named else "medium"

@@ -1,0 +1,56 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FUZZ_SECONDS ?= 600
+GENERATED := $(addprefix docs/,commands.md engines.md hosted.md models.md performance.md requests.md)
+ONLY_LOOPBACK := unshare -rn sh -c 'ip link set lo up && exec "$$@"' sh
+
+.PHONY: demo test lint docs engines packaging faults fuzz agents bench constraints
+
+demo: .venv/with-core
+	@$(BIN)/sidecar demo
+
+test: .venv/with-dev
+	$(BIN)/pytest -q
+
+lint: .venv/with-dev
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/cog --check -I docs --verbosity=1 $(GENERATED)
+
+docs: .venv/with-dev
+	$(BIN)/cog -r -I docs $(GENERATED)
+
+engines: .venv/with-dev
+	$(BIN)/pytest -v -rP tests/engines
+
+packaging: .venv/with-dev .venv/with-packaging
+	$(BIN)/pytest -q -rP tests/packaging
+
+faults: .venv/with-dev
+	FAULTS=$(or $(FAULTS),full) $(BIN)/pytest -q -rP tests/faults
+
+fuzz: .venv/with-dev .venv/with-fuzz
+	$(BIN)/python -m tests.faults.fuzz rewrite -max_total_time=$(FUZZ_SECONDS) -verbosity=0
+	$(BIN)/python -m tests.faults.fuzz model-id -max_total_time=$(FUZZ_SECONDS) -verbosity=0
+
+agents: .venv/with-dev
+	$(BIN)/python -m tests.agents.install
+	$(ONLY_LOOPBACK) $(BIN)/pytest -v tests/agents
+
+bench: .venv/with-bench
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python bench/bench.py $(BENCH_FLAGS)
+
+constraints: .venv/with-bench
+	$(BIN)/uv pip compile --quiet --universal --all-extras --python-version 3.11 \
+		--no-annotate --no-header pyproject.toml -o constraints.txt
+
+# One stamp for each group of optional dependencies; `core` is the package alone.
+.venv/with-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt \
+		--editable '.$(if $(filter core,$*),,[$*])'
+	@touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv

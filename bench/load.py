@@ -1,0 +1,101 @@
+"""The requests that the benchmark sends, and the small clients that time them."""
+
+import asyncio
+import base64
+import json
+import os
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import httptools
+
+MODEL = "Qwen/Qwen3.8-27B"
+KEY = f"sk-{os.urandom(32).hex()}"  # LiteLLM needs one; every proxy is sent it
+HEAD = f"POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {KEY}\r\n"
+
+
+def chat(content: object, *history: object, **fields: object) -> bytes:
+    messages = [*history, {"role": "user", "content": content}]
+    body = {"model": MODEL, "reasoning_effort": "low", "messages": messages, **fields}
+    return json.dumps(body, ensure_ascii=False).encode()
+
+
+def bodies() -> dict[str, bytes]:
+    code = 'def f(x):\n    return {"key": x["é"] + 1}  # a line → of tool output\n' * 20
+    call = {"id": "c", "type": "function", "function": {"name": "t0", "arguments": '{"p0":"a"}'}}
+    turn = [{"role": "assistant", "content": "Reading it.", "tool_calls": [call]}]
+    turn += [{"role": "tool", "tool_call_id": "c", "content": code}]
+    args = {f"p{i}": {"type": "string", "description": "An argument. " * 4} for i in range(8)}
+    spec = {"description": "A tool. " * 25, "parameters": {"type": "object", "properties": args}}
+    tools = [{"type": "function", "function": {"name": f"t{i}", **spec}} for i in range(30)]
+    agent = chat("go", *turn * 93, tools=tools)
+    return {"1KB": chat("word " * 180), "200KB": agent, "8MB": image(8)}
+
+
+def image(megabytes: int) -> bytes:
+    url = "data:image/png;base64," + base64.b64encode(os.urandom(megabytes * 750_000)).decode()
+    return chat([{"type": "image_url", "image_url": {"url": url}}])
+
+
+def post(body: bytes) -> bytes:
+    head = f"{HEAD}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
+
+
+class Reply:
+    def __init__(self) -> None:
+        self.parser, self.body, self.done = httptools.HttpResponseParser(self), bytearray(), False
+
+    def on_body(self, data: bytes) -> None:
+        self.body += data
+
+    def on_message_complete(self) -> None:
+        self.done = True
+
+    def feed(self, data: bytes) -> None:
+        self.parser.feed_data(data)
+        if not data or (self.done and self.parser.get_status_code() != 200):
+            raise ConnectionError(f"cut short or not 200: {bytes(self.body[:300])!r}")
+
+
+def timed(port: int, request: bytes, seconds: float) -> list[float]:
+    """Sorted latencies in µs of back-to-back requests; one connection, renewed every 500."""
+    took, end = list[float](), time.perf_counter() + seconds
+    while not took or time.perf_counter() < end:
+        with socket.create_connection(("127.0.0.1", port), 60) as sock:
+            for _ in range(500):
+                reply, start = Reply(), time.perf_counter()
+                sock.sendall(request)
+                while not reply.done:
+                    reply.feed(sock.recv(65536))
+                took.append((time.perf_counter() - start) * 1e6)
+                if time.perf_counter() > end:
+                    break
+    return sorted(took)
+
+
+async def streams(port: int, count: int, events: int) -> None:
+    async def one() -> None:
+        reply, (reader, writer) = Reply(), await asyncio.open_connection("127.0.0.1", port)
+        writer.write(post(chat(f"@@sse {events} 25@@", stream=True)))
+        while not reply.done:
+            reply.feed(await reader.read(65536))
+        writer.close()
+        assert reply.body.count(b" tok") == events, "events were lost"
+
+    await asyncio.wait_for(asyncio.gather(*(one() for _ in range(count))), 120)
+
+
+def longest_stall(port: int, request: bytes) -> float:
+    """The longest gap, in ms, in a stream of events 2 ms apart while `request` goes through."""
+    with ThreadPoolExecutor(1) as pool, socket.create_connection(("127.0.0.1", port), 60) as sock:
+        sock.sendall(post(chat("@@sse 100000 2@@", stream=True)))
+        sock.recv(65536)
+        arrivals, sending = [time.perf_counter()], pool.submit(timed, port, request, 0)
+        while not sending.done():
+            sock.recv(65536)
+            arrivals.append(time.perf_counter())
+        sending.result()
+    return max(later - earlier for earlier, later in pairwise(arrivals)) * 1e3

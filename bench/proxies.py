@@ -1,0 +1,91 @@
+"""Installs, starts and watches the proxies that are compared."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import subprocess as sp
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from load import KEY, MODEL, chat, post, timed
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "effort-sidecar", "bench")
+UP, PORT, DIRECT = 18100, 18101, 18103
+# With its default settings, so metrics and the log are on.
+SIDECAR = f"sidecar={shlex.quote(sys.executable)} -m sidecar serve "
+SIDECAR += "--port {port} --upstream {upstream}"
+PIP = "uv venv -q -p 3.11 && uv pip install -q -p .venv --compile-bytecode "
+PEERS = {  # name: (install command, start command), both run in CACHE/name
+    "nginx": ("apt-get download nginx && dpkg -x nginx_*.deb .", "usr/sbin/nginx -p . -c conf"),
+    "vllm-router": (
+        PIP + "vllm-router==0.1.17",
+        ".venv/bin/vllm-router --host 127.0.0.1 --port {port} --worker-urls {upstream} --policy "
+        "round_robin --log-level error --prometheus-host 127.0.0.1 --prometheus-port 18102",
+    ),
+    "litellm": (
+        PIP + "'litellm[proxy]==1.108.22'",
+        f"env LITELLM_LOCAL_MODEL_COST_MAP=True LITELLM_LOG=ERROR LITELLM_MASTER_KEY={KEY} "
+        ".venv/bin/litellm --host 127.0.0.1 --port {port} --telemetry False --config conf",
+    ),
+}
+NGINX = f"""daemon off; master_process off; pid pid; error_log stderr;
+events {{ worker_connections 8192; }} http {{ access_log off; client_max_body_size 0;
+client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t;
+scgi_temp_path t; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;
+proxy_request_buffering off; client_body_buffer_size 256k;
+upstream u {{ server 127.0.0.1:{UP}; keepalive 256; }}
+server {{ listen 127.0.0.1:{PORT} backlog=4096; location / {{ proxy_pass http://u; }} }} }}"""
+LITELLM = f"""model_list: [{{model_name: {MODEL}, litellm_params:
+  {{model: hosted_vllm/{MODEL}, api_base: "http://127.0.0.1:{UP}/v1"}}}}]"""
+
+
+def install(name: str) -> None:
+    (CACHE / name).mkdir(parents=True, exist_ok=True)
+    (CACHE / name / "conf").write_text({"nginx": NGINX, "litellm": LITELLM}.get(name, ""))
+    if not (CACHE / name / "installed").exists():
+        sp.run(f"{PEERS[name][0]} && touch installed", shell=True, cwd=CACHE / name, check=True)
+
+
+def peak_memory(pid: int) -> float:
+    """The most MB that the process has held."""
+    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    assert found
+    return int(found[1]) * 1024 / 1e6
+
+
+def usage(pid: int) -> tuple[float, float]:
+    """CPU µs and RSS MB, summed over the processes led by `pid`."""
+    ticks = pages = 0
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            stat = path.read_text().rpartition(")")[2].split()
+            if int(stat[3]) == pid:
+                ticks, pages = ticks + sum(map(int, stat[11:15])), pages + int(stat[21])
+    return ticks * 1e6 / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+@contextlib.contextmanager
+def running(spec: str, port: int, core: int) -> Iterator[sp.Popen[bytes]]:
+    """Start a peer or `name=command`, wait for its first 200, and kill its group afterwards."""
+    name, _, command = spec.partition("=")
+    line = (command or PEERS[name][1]).replace("{port}", str(port))
+    argv = shlex.split(f"taskset -c {core} " + line.replace("{upstream}", f"http://127.0.0.1:{UP}"))
+    cwd, deadline = None if command else CACHE / name, time.monotonic() + 90
+    with open(CACHE / f"{name}.log", "w") as log:
+        proc = sp.Popen(argv, cwd=cwd, stdout=log, stderr=log, start_new_session=True)
+    try:
+        while True:
+            with contextlib.suppress(ConnectionError):
+                timed(port, post(chat("hi")), 0)
+                break
+            assert proc.poll() is None and time.monotonic() < deadline, f"see {log.name}"
+            time.sleep(0.005)
+        yield proc
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(proc.pid, signal.SIGKILL)
+        proc.wait()

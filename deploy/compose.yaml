@@ -1,0 +1,43 @@
+# ENGINE_API_KEY=... docker compose -f deploy/compose.yaml up --build
+services:
+  engine:
+    image: vllm/vllm-openai:v0.36.0
+    entrypoint: [vllm, serve]
+    command:
+      - Qwen/Qwen3.8-27B
+      - --host=127.0.0.1 # the key does not guard /invocations, which generates
+      - --port=8000
+      - --reasoning-parser=qwen3
+      - --enable-auto-tool-choice
+      - --tool-call-parser=qwen3_coder
+    environment:
+      VLLM_API_KEY: ${ENGINE_API_KEY:?set ENGINE_API_KEY to the key that clients will send}
+    ports:
+      - "8100:8100" # the sidecar's, which shares this container's network
+    shm_size: 16gb
+    volumes:
+      - models:/root/.cache/huggingface
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: all
+              capabilities: [gpu]
+    restart: unless-stopped
+
+  sidecar:
+    build: ..
+    network_mode: service:engine # one loopback for the two, as in a pod
+    depends_on: # so it also stops first, and drains while the engine still runs
+      engine:
+        condition: service_started
+        restart: true
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    stop_grace_period: 310s # the default drain, and a little more
+    restart: unless-stopped
+
+volumes:
+  models:

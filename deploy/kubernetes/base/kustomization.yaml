@@ -1,0 +1,17 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - deployment.yaml
+  - service.yaml
+  - podmonitor.yaml # needs the Prometheus Operator; remove this line without it
+configMapGenerator:
+  - name: sidecar
+    files:
+      - sidecar.toml
+    options:
+      # A new name would restart the pods, and reload the weights, for every change of policy.
+      disableNameSuffixHash: true
+images:
+  - name: effort-sidecar
+    newName: registry.example.com/effort-sidecar
+    newTag: 0.1.0

@@ -1,0 +1,21 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: llm
+  labels:
+    app.kubernetes.io/name: llm
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: llm
+  podMetricsEndpoints:
+    - port: http
+      path: /sidecar/metrics
+      relabelings: # both targets export process_* series, which would otherwise collide
+        - targetLabel: component
+          replacement: sidecar
+    - port: http
+      path: /metrics
+      relabelings:
+        - targetLabel: component
+          replacement: engine

@@ -1,0 +1,19 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: llm
+spec:
+  template:
+    spec:
+      initContainers:
+        - name: engine
+          image: vllm/vllm-openai:v0.36.0
+          command: [vllm, serve]
+          args:
+            - Qwen/Qwen3.8-27B
+            - --host=127.0.0.1 # the key does not guard /invocations, which generates
+            - --port=8000
+            - --api-key=$(ENGINE_API_KEY)
+            - --reasoning-parser=qwen3
+            - --enable-auto-tool-choice
+            - --tool-call-parser=qwen3_coder

@@ -1,0 +1,102 @@
+"""The generated parts of the docs. `make docs` rewrites them; `make lint` fails if one is stale."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import click
+
+from sidecar.cli import main
+from sidecar.cli.models import HEADINGS, row
+from sidecar.config.dialects import load_dialects, load_providers
+from sidecar.config.registry import load_models, load_quirks
+from sidecar.effort.dial import Level
+from sidecar.effort.facts import EFFORT, GRADES, Fields
+from sidecar.effort.hosted import EVIDENCE, Dialect
+from sidecar.effort.telling import MEANINGS, show_fields
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for cells in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |")
+
+
+def commands() -> None:
+    parent = click.Context(main, info_name="sidecar", terminal_width=96)
+    for name in main.list_commands(parent):
+        command = main.get_command(parent, name)
+        assert command is not None
+        print(f"## {name}\n\n```\n{command.get_help(click.Context(command, parent, name))}\n```\n")
+
+
+def reasons() -> None:
+    table(("reason", "meaning"), ((f"`{reason}`", text) for reason, text in MEANINGS.items()))
+
+
+def grades() -> None:
+    names = [model.evidence.grade for model in load_models().models]
+    rows = ((f"`{grade}`", text, names.count(grade)) for grade, text in GRADES.items())
+    table(("evidence", "meaning", "models"), rows)
+
+
+def models() -> None:
+    table(HEADINGS, sorted(map(row, load_models().models), key=lambda cells: cells[0].lower()))
+
+
+def quirks() -> None:
+    rows = (
+        (
+            quirk.engine + (f" < {quirk.below}" if quirk.below else ""),
+            ", ".join(quirk.routes),
+            quirk.encoder or "all",
+            quirk.why,
+        )
+        for quirk in load_quirks()
+    )
+    table(("engine", "routes", "encoder", "why the plain rule does not hold"), rows)
+
+
+def providers() -> None:
+    rows = (
+        (f"`{name}`", "<br>".join(f"`{url}`" for url in provider.urls) or "give `--upstream`")
+        for name, provider in load_providers().items()
+    )
+    table(("provider", "base URLs"), rows)
+
+
+def evidence() -> None:
+    print("; ".join(f"**{grade}** {meaning}" for grade, meaning in EVIDENCE.items()) + ".")
+
+
+def dialects() -> None:
+    rows = (
+        (d.name, f"`{d.example}`", _levels(d), f"{d.evidence}. {d.note}".strip(". "))
+        for d in load_dialects()
+    )
+    table(("dialect", "for example", "what each level sends", "evidence"), rows)
+
+
+def _levels(dialect: Dialect) -> str:
+    ladder = dialect.ladder
+    if not ladder.levels:
+        return "nothing"
+    lines = []
+    for tier, levels in groupby(Level, ladder.nearest):
+        only = " (Responses only)" * (tier in dialect.responses_only)
+        lines.append(f"{', '.join(map(str, levels))}: {_fields(ladder.tiers[tier])}{only}")
+    return "<br>".join(lines)
+
+
+def _fields(fields: Fields) -> str:
+    shown = show_fields(fields).replace('"', "").replace(f"{EFFORT}=", "")
+    return f"`{shown}`" if fields else shown
+
+
+def figures() -> None:
+    medians = json.loads(Path(__file__).with_name("performance.json").read_text())
+    rows = (
+        (key, *(f"{run[key]:,}" if key in run else "" for run in medians.values()))
+        for key in medians["sidecar"]
+    )
+    table(("median", *medians), rows)

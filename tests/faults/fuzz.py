@@ -1,0 +1,96 @@
+"""Coverage-guided fuzzing: python -m tests.faults.fuzz rewrite|model-id [libFuzzer options]"""
+
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["sidecar"]):
+    from sidecar.effort.rewrite import open_body
+    from sidecar.effort.routes import ROUTES
+    from tests.support import core
+
+HEADER = re.compile(r"asked=[a-z]+, tier=[a-z]+, reason=[a-z-]+")
+PATHS, ENGINES = sorted(ROUTES), (core.ANY_ENGINE, core.VLLM, core.SGLANG)
+SETUPS = ({}, {"max_effort": "low"}, {"provider": "openai-compatible"}, {"provider": "openrouter"})
+MAY_CHANGE = {
+    *(
+        "model",
+        "max_tokens",
+        "extra_body",
+        "chat_template_kwargs",
+        "custom_params",
+        "output_config",
+    ),
+    *("reasoning", "reasoning_effort", "think", "enable_thinking", "thinking", "thinking_budget"),
+    *("thinking_token_budget", "thinking_budget_tokens"),
+}
+INDEX = core.rules_for().index
+
+
+def rest_of(body):
+    return json.dumps({key: value for key, value in body.items() if key not in MAY_CHANGE})
+
+
+def rewrite(data):
+    """The first three bytes choose the route, the engine and the settings."""
+    if len(data) < 3:
+        return
+    raw, path = data[3:], PATHS[data[0] % len(PATHS)]
+    where = path, ENGINES[data[1] % len(ENGINES)], ("effort", "budget")[data[1] // 128]
+    flags = SETUPS[data[2] % len(SETUPS)]
+    try:
+        parsed = json.loads(raw)
+    except (ValueError, RecursionError):
+        parsed = None
+    if open_body(raw) is None:
+        assert not isinstance(parsed, dict), "the engine would read what we passed unread"
+        return
+    once = core.rewrite_bytes(raw, *where, **flags)
+    assert HEADER.fullmatch(once.header)
+    if isinstance(parsed, dict):
+        assert rest_of(once.body) == rest_of(parsed)
+        assert core.rewrite_bytes(once.raw, *where, **flags).refusal == once.refusal
+
+
+def model_id(data):
+    text = data.decode(errors="surrogateescape")
+    model = INDEX.find(text)
+    core.rules_for().identify(text, core.VLLM)
+    if model and len(text) < 1000:
+        assert INDEX.find("some/folder/" + text.strip()) is model
+        assert INDEX.find(text.strip() + "/") is model
+
+
+def seeds(target):
+    names = [model.name for model in INDEX.models]
+    if target is model_id:
+        table = Path(__file__).parents[1] / "effort" / "model-ids.tsv"
+        return [line.split("\t")[0].encode() for line in table.read_text().splitlines() + names]
+    spellings = core.level_spellings("high") + core.budget_spellings(5000)
+    spellings += core.switch_spellings(False, "disabled") + core.switch_spellings(True, "adaptive")
+    names += ["gemini-2.5-flash", "claude-opus-4-6", "qwen3.8-max", "glm-5.3:low"]
+    bodies = (
+        {"model": name, "messages": [], **spellings[n % len(spellings)]}
+        for n, name in enumerate(names * 3)
+    )
+    return [
+        bytes([n % 256, n * 7 % 256, n % 251]) + json.dumps(b).encode()
+        for n, b in enumerate(bodies)
+    ]
+
+
+def main():
+    target = {"rewrite": rewrite, "model-id": model_id}[sys.argv[1]]
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(seeds(target)):
+            Path(corpus, str(number)).write_bytes(seed)
+        atheris.Setup([sys.argv[0], corpus, *sys.argv[2:]], target)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

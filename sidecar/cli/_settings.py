@@ -9,7 +9,7 @@ import click
 from sidecar.config.rules import load_rules
 from sidecar.config.settings import OPTIONS, Settings, flag_name, load_settings
 from sidecar.effort.facts import Model
-from sidecar.effort.rewrite import Rules
+from sidecar.effort.planning import Rules
 from sidecar.errors import SettingsError, SidecarError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])

@@ -13,8 +13,8 @@ from sidecar.config.settings import Settings
 from sidecar.doctor.judging import Finding, diagnose
 from sidecar.doctor.observing import SECONDS_TO_RENDER, Observer
 from sidecar.effort.dial import Level
+from sidecar.effort.planning import Rules
 from sidecar.effort.resolving import Policy
-from sidecar.effort.rewrite import Rules
 from sidecar.effort.routes import TITLES
 from sidecar.errors import SettingsError, Unavailable
 from sidecar.proxy.lookup import look_up

@@ -15,7 +15,7 @@ from sidecar.effort.explaining import as_body, sample_request, sent_fields, sent
 from sidecar.effort.facts import GRADES
 from sidecar.effort.hosted import EVIDENCE, Shape
 from sidecar.effort.identify import split_name
-from sidecar.effort.rewrite import Rules
+from sidecar.effort.planning import Rules
 from sidecar.effort.routes import BY_API, TITLES, Api
 from sidecar.errors import did_you_mean
 

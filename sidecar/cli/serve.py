@@ -1,8 +1,8 @@
-import asyncio
 import signal
 import sys
 
 import click
+import uvloop
 
 from sidecar.cli._settings import build_rules, read_settings, settings_options
 from sidecar.config.rules import upstream_url
@@ -26,4 +26,4 @@ def command(**flags: object) -> None:
     config = Config(settings, build_rules(settings))
     upstream = upstream_url(*config)
     log = Log(sys.stderr, as_json=settings.log_format == "json")
-    asyncio.run(process.run(config, upstream, log, lambda: read_settings(flags), build_rules))
+    uvloop.run(process.run(config, upstream, log, lambda: read_settings(flags), build_rules))

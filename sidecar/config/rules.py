@@ -11,8 +11,8 @@ from sidecar.config.settings import Settings
 from sidecar.effort.facts import Model
 from sidecar.effort.hosted import Provider
 from sidecar.effort.model_ids import ModelIndex
+from sidecar.effort.planning import Rules
 from sidecar.effort.resolving import Policy
-from sidecar.effort.rewrite import Rules
 from sidecar.errors import SettingsError, did_you_mean
 
 _LOCAL_UPSTREAM = URL("http://127.0.0.1:8000")

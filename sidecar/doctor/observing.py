@@ -5,12 +5,13 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sidecar.effort.body import serialise
 from sidecar.effort.dial import Level
 from sidecar.effort.engines import Engine, Quirk, find_quirk
 from sidecar.effort.explaining import as_body, sample_request
 from sidecar.effort.facts import EFFORT, Fields, Model
+from sidecar.effort.planning import Rules
 from sidecar.effort.reading import KWARGS
-from sidecar.effort.rewrite import Rules
 from sidecar.effort.routes import BY_API, ROUTES, Api, Route
 from sidecar.effort.telling import Told
 from sidecar.proxy.upstream import Headers, Upstream, parse_object
@@ -87,7 +88,7 @@ class Observer:
             told[level] = self.rules.plan_for(self.model, body, BY_API[api], self.engine).told
             if path is not None:
                 plan = self.rules.plan_for(self.model, body, ROUTES[path], self.engine)
-                rewritten = json.loads(b"".join(body.edited(plan.remove, plan.put)))
+                rewritten = json.loads(b"".join(serialise(body.edited(plan.remove, plan.put))))
                 sights[level] = await self._send(path, rewritten)
         window_quirk = self._quirk(ROUTES[path]) if path else None
         return View(path, self._quirk(BY_API[api]), window_quirk, told, sights)

@@ -4,21 +4,20 @@ Everything else stays an unparsed slice of the caller's bytes, so it is neither 
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from json.encoder import encode_basestring_ascii
 from typing import TypeAlias
 
 import msgspec
 from msgspec import Raw
 
 Path: TypeAlias = tuple[str, ...]
-Buffer: TypeAlias = bytes | bytearray | memoryview
+Buffer: TypeAlias = bytes | bytearray | memoryview | Raw
 Members: TypeAlias = dict[str, Raw]
 _Tree: TypeAlias = dict[str, "Raw | _Tree"]
 
 # No thinking value or model id comes near this; a longer one is never parsed.
 _LONGEST_VALUE = 4096
-# A larger value is handed on as a view of the caller's bytes; smaller ones are joined.
-_COPY_LIMIT = 16 * 1024
 
 _decode_members = msgspec.json.Decoder(Members).decode
 
@@ -27,7 +26,7 @@ class Oversized:
     """Stands in for a value too long to be a thinking field."""
 
 
-def open_object(data: Buffer | Raw) -> Members | None:
+def open_object(data: Buffer) -> Members | None:
     """The members of a JSON object, or None for anything that the engines would not read as one."""
     try:
         return _decode_members(data)
@@ -81,8 +80,8 @@ class Body:
         raw = self.raw(path)
         return None if raw is None else value_of(raw)
 
-    def edited(self, remove: Iterable[Path], put: Mapping[Path, object]) -> list[Buffer]:
-        """The new body, in pieces. An object that the removals leave empty goes too."""
+    def edited(self, remove: Iterable[Path], put: Mapping[Path, object]) -> Members:
+        """The new top-level members. An object that the removals leave empty goes too."""
         root: _Tree = dict(self.members)
         removed = [path for path in remove if self.raw(path) is not None]
         # Deepest first, so that removing a member cannot reopen an object that goes whole.
@@ -91,7 +90,7 @@ class Body:
         for path, value in put.items():
             self._branch(root, path[:-1])[path[-1]] = Raw(json.dumps(value))
         _prune(root)
-        return _coalesced(_pieces(root))
+        return {key: _closed(child) for key, child in root.items()}
 
     def _branch(self, root: _Tree, path: Path) -> _Tree:
         node = root
@@ -112,26 +111,18 @@ def _prune(tree: _Tree) -> None:
                 del tree[key]
 
 
-def _pieces(tree: _Tree) -> Iterator[bytes | Raw]:
-    yield b"{"
+def _closed(node: "Raw | _Tree") -> Raw:
+    if not isinstance(node, dict):
+        return node
+    return Raw(b"".join(serialise({key: _closed(child) for key, child in node.items()})))
+
+
+def serialise(members: Members) -> list[Buffer]:
+    """The object in pieces, so that a large value is never copied."""
+    pieces: list[Buffer] = [b"{"]
     comma = ""
-    for key, child in tree.items():
-        yield f"{comma}{json.dumps(key)}:".encode()
+    for key, raw in members.items():
+        pieces += (f"{comma}{encode_basestring_ascii(key)}:".encode(), raw)
         comma = ","
-        if isinstance(child, dict):
-            yield from _pieces(child)
-        else:
-            yield child
-    yield b"}"
-
-
-def _coalesced(pieces: Iterable[bytes | Raw]) -> list[Buffer]:
-    done: list[Buffer] = []
-    run: list[bytes | Raw] = []
-    for piece in pieces:
-        if len(piece) > _COPY_LIMIT:
-            done += (b"".join(run), memoryview(piece))
-            run = []
-        else:
-            run.append(piece)
-    return [*done, b"".join(run)]
+    pieces.append(b"}")
+    return pieces

@@ -4,10 +4,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import Raw
+
 from sidecar.effort.body import Body, Path
 from sidecar.effort.facts import Scalar
+from sidecar.effort.planning import Plan
 from sidecar.effort.reading import KWARGS
-from sidecar.effort.rewrite import Plan, open_body
 from sidecar.effort.routes import NATIVE_FIELD, Api
 from sidecar.effort.telling import MEANINGS, show_fields
 
@@ -30,9 +32,7 @@ def sample_request(model_id: str, api: Api, level: str = "auto") -> dict[str, An
 
 
 def as_body(request: Mapping[str, Any]) -> Body:
-    body = open_body(json.dumps(request).encode())
-    assert body is not None
-    return body
+    return Body({key: Raw(json.dumps(value)) for key, value in request.items()})
 
 
 def sent_kwargs(plan: Plan) -> dict[str, Scalar]:

@@ -6,9 +6,9 @@ from sidecar.effort.dial import WORDS, Level
 from sidecar.effort.engines import Engine
 from sidecar.effort.facts import Ladder
 from sidecar.effort.identify import split_name
+from sidecar.effort.planning import Rules
 from sidecar.effort.reading import Ask
 from sidecar.effort.resolving import Policy, resolve
-from sidecar.effort.rewrite import Rules
 
 Entry = dict[str, Any]
 

@@ -1,137 +1,66 @@
-"""One request's trip: identify, read, resolve, place."""
+"""Applies the plan to a body. The plan is made from the body's thinking fields alone.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+So nothing else can change, and since a client repeats the same few fields on every request, a plan
+is usually made once.
+"""
 
-from sidecar.effort.body import Body, Buffer, Path, open_object
-from sidecar.effort.dial import Level
-from sidecar.effort.engines import Engine, Quirk, find_quirk
-from sidecar.effort.facts import Ladder, Model, Scalar
-from sidecar.effort.hosted import Hosted, Shape, place_hosted
-from sidecar.effort.identify import Identity, Name, identify, split_name
-from sidecar.effort.model_ids import ModelIndex
-from sidecar.effort.placing import Channel, Placement
-from sidecar.effort.reading import Ask, own_kwargs, read
-from sidecar.effort.resolving import Choice, Policy, Reason
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from msgspec import Raw
+
+from sidecar.effort.body import Body, Buffer, Members, serialise
+from sidecar.effort.engines import Engine
+from sidecar.effort.hosted import Shape
+from sidecar.effort.placing import ENFORCED_BUDGETS
+from sidecar.effort.planning import Plan, Rules
+from sidecar.effort.reading import THINKING_KEYS
 from sidecar.effort.routes import Route
-from sidecar.effort.telling import Told, tell
-from sidecar.errors import InvalidEffort
 
-_MODEL: Path = ("model",)
-_NO_LADDER = Ladder({}, "unknown")
+_LOCAL_KEYS = THINKING_KEYS | {"model"} | {path[0] for path in ENFORCED_BUDGETS}
+_HOSTED_KEYS = THINKING_KEYS | {"model", "max_tokens"}
+# A plan may ask whether there are messages, but never what they say.
+_HAS_MESSAGES = ("messages", b"[]")
+# Longer fields, such as a schema in `output_config`, are seldom repeated and are not worth keeping.
+_LONGEST_KEPT = 512
 
-
-class Plan(NamedTuple):
-    """What happens to one request."""
-
-    told: Told
-    # The reviewed name, or the hosted dialect's; never the caller's text.
-    model: str | None = None
-    remove: tuple[Path, ...] = ()
-    put: Mapping[Path, Scalar] = {}
-    refusal: InvalidEffort | None = None
-
-    @property
-    def changes_body(self) -> bool:
-        return bool(self.remove or self.put)
-
-    @property
-    def carries_level(self) -> bool:
-        return self.told.asked != str(Level.OFF) and self.told.tier not in ("default", "off")
+_Part: TypeAlias = tuple[tuple[str, bytes], ...]
 
 
-UNREADABLE = Plan(Told(Reason.UNREADABLE))
+class Rewrite(NamedTuple):
+    plan: Plan
+    dropped: tuple[str, ...] = ()
+    changed: Members = {}
+
+    def applied_to(self, members: Members) -> list[Buffer] | None:
+        """The new body in pieces, or None if the caller's own bytes are to be sent."""
+        if not self.dropped and not self.changed:
+            return None
+        result = members | self.changed
+        for key in self.dropped:
+            del result[key]
+        return serialise(result)
 
 
-def open_body(data: Buffer) -> Body | None:
-    members = open_object(data)
-    return None if members is None else Body(members)
+def rewrite(
+    members: Members, rules: Rules, route: Route, engine: Engine, shape: Shape = "effort"
+) -> Rewrite:
+    keys = _LOCAL_KEYS if rules.hosted is None else _HOSTED_KEYS
+    part, size = [_HAS_MESSAGES] if "messages" in members else [], 0
+    for key in keys.intersection(members):
+        part.append((key, bytes(members[key])))
+        size += len(members[key])
+    make = _remembered if size <= _LONGEST_KEPT else _rewrite
+    return make(tuple(part), rules, route, engine, shape)
 
 
-def model_name(body: Body) -> str:
-    name = body.value(_MODEL)
-    return name if isinstance(name, str) else ""
+def _rewrite(part: _Part, rules: Rules, route: Route, engine: Engine, shape: Shape) -> Rewrite:
+    before = {key: Raw(value) for key, value in part}
+    body = Body(before)
+    plan = rules.plan(body, route, engine, shape)
+    after = body.edited(plan.remove, plan.put)
+    changed = {key: raw for key, raw in after.items() if raw != before.get(key)}
+    return Rewrite(plan, tuple(before.keys() - after.keys()), changed)
 
 
-@dataclass(frozen=True, eq=False)
-class Rules:
-    """Everything that decides a rewrite, apart from the request and the engine's own answers."""
-
-    index: ModelIndex
-    quirks: tuple[Quirk, ...]
-    policy: Policy = field(default_factory=Policy)
-    # Both keyed in lower case: by reviewed name or hosted id, and by served name.
-    model_policies: Mapping[str, Policy] = field(default_factory=dict)
-    aliases: Mapping[str, Model] = field(default_factory=dict)
-    # Facts derived from the template that the operator says the engine uses.
-    template: Model | None = None
-    hosted: Hosted | None = None
-
-    def identify(self, name: str, engine: Engine) -> Identity | None:
-        identity = identify(name, engine, self.index, self.aliases)
-        if self.template is None:
-            return identity
-        if identity is None:
-            return Identity(self.template, "template")
-        reviewed = identity.model
-        if self.template.echoes and reviewed.echoes:
-            return identity  # rendering cannot settle the tiers, and a review has
-        model = replace(self.template, name=reviewed.name, encoder=reviewed.encoder)
-        return Identity(model, "template")
-
-    def policy_for(self, name: str) -> Policy:
-        return self.model_policies.get(name.lower(), self.policy)
-
-    def plan(self, body: Body, route: Route, engine: Engine, shape: Shape = "effort") -> Plan:
-        name = model_name(body)
-        if self.hosted is not None:
-            return self._plan_hosted(body, route, split_name(name), self.hosted, shape)
-        identity = self.identify(name, engine)
-        if identity is None:
-            return _untouched(body, split_name(name))
-        return self.plan_for(identity.model, body, route, engine)
-
-    def plan_for(self, model: Model, body: Body, route: Route, engine: Engine) -> Plan:
-        full_name = model_name(body)
-        name = split_name(full_name)
-        rename = {} if name.suffix is None or full_name in engine.by_name else {_MODEL: name.base}
-        if route.needs_messages and "messages" not in body.members:
-            return Plan(Told(Reason.RAW_PROMPT), model.name, put={**rename})
-        try:
-            reading = read(body, model.ladder, own_kwargs(model.ladder), name.suffix)
-        except InvalidEffort as refusal:
-            return _refused(model.name, refusal)
-        quirk = find_quirk(self.quirks, engine, route, model.encoder)
-        channel = Channel(model.ladder, engine, route, quirk)
-        placement = channel.place(body, reading, self.policy_for(model.name))
-        return _planned(reading.ask, placement, model.name, rename)
-
-    def _plan_hosted(
-        self, body: Body, route: Route, name: Name, hosted: Hosted, shape: Shape
-    ) -> Plan:
-        dialect = hosted.dialect_for(name.base, route.api, shape)
-        try:
-            reading = read(body, dialect.ladder, dialect.spellings, name.suffix)
-        except InvalidEffort as refusal:
-            return _untouched(body, name) if dialect.is_guess else _refused(dialect.name, refusal)
-        placement = place_hosted(body, reading, dialect, route.api, self.policy_for(name.base))
-        rename = {} if name.suffix is None else {_MODEL: name.base}
-        return _planned(reading.ask, placement, dialect.name, rename)
-
-
-def _planned(ask: Ask, placement: Placement, model: str, rename: Mapping[Path, str]) -> Plan:
-    put = {**placement.put, **rename}
-    return Plan(tell(ask, placement.choice), model, placement.remove, put)
-
-
-def _refused(model: str, refusal: InvalidEffort) -> Plan:
-    return Plan(Told(Reason.INVALID, asked="invalid"), model, refusal=refusal.with_traceback(None))
-
-
-def _untouched(body: Body, name: Name) -> Plan:
-    try:
-        ask = read(body, _NO_LADDER, suffix=name.suffix).ask
-    except InvalidEffort:
-        ask = Ask(custom="")  # nothing is judged for a model that we do not know
-    return Plan(tell(ask, Choice(Reason.UNKNOWN_MODEL)))
+_remembered = lru_cache(maxsize=512)(_rewrite)

@@ -5,8 +5,7 @@ import gzip
 import io
 import sys
 import zlib
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import brotli
@@ -109,17 +108,21 @@ async def decoded(data: Buffer, encoding: str, limit: int) -> Buffer:
     return result
 
 
-def sendable(pieces: Iterable[Buffer]) -> tuple[bytes | AsyncIterator[Buffer], int]:
+def sendable(pieces: list[Buffer]) -> tuple[bytes | AsyncIterator[Buffer], int]:
     """The body as aiohttp takes it, and its length."""
-    queue = deque(pieces)
-    length = sum(map(len, queue))
-    return (b"".join(queue) if length <= _SLICE else _drained(queue)), length
+    length = sum(map(len, pieces))
+    return (b"".join(pieces) if length <= _SLICE else _sliced(pieces)), length
 
 
-async def _drained(queue: deque[Buffer]) -> AsyncIterator[Buffer]:
-    """Lets go of each piece once sent, so that a long wait for the reply holds no body."""
-    while queue:
-        piece = memoryview(queue.popleft())
+async def _sliced(pieces: list[Buffer]) -> AsyncIterator[Buffer]:
+    small = bytearray()
+    for piece in pieces:
+        if len(small) + len(piece) <= _SLICE:
+            small += piece
+            continue
+        yield small
+        small = bytearray()
         for start in range(0, len(piece), _SLICE):
-            yield piece[start : start + _SLICE]
-    yield b""  # aiohttp keeps the last slice, and with it the whole buffer
+            yield memoryview(piece)[start : start + _SLICE]
+    # aiohttp keeps the last chunk until the reply comes; a view would keep the whole body with it.
+    yield small

@@ -8,12 +8,13 @@ from aiohttp import ClientResponse, web
 from yarl import URL
 
 from sidecar.config.settings import Settings
-from sidecar.effort.body import Body, Buffer
+from sidecar.effort.body import Body, Buffer, Members, open_object
 from sidecar.effort.engines import Engine
 from sidecar.effort.hosted import Shape
 from sidecar.effort.identify import split_name
+from sidecar.effort.planning import UNREADABLE, Rules, model_name
 from sidecar.effort.resolving import Reason
-from sidecar.effort.rewrite import UNREADABLE, Plan, Rules, model_name, open_body
+from sidecar.effort.rewrite import Rewrite, rewrite
 from sidecar.effort.routes import Route
 from sidecar.proxy import bodies
 from sidecar.proxy.call import Call
@@ -40,7 +41,11 @@ class Trip(NamedTuple):
 class _Received(NamedTuple):
     # As the caller sent it, perhaps compressed.
     data: Buffer
-    body: Body | None
+    members: Members | None
+
+    @property
+    def model(self) -> str:
+        return model_name(Body(self.members or {}))
 
 
 class Forwarder:
@@ -52,51 +57,48 @@ class Forwarder:
         """The upstream's reply, and any of its body that has been read."""
         received = await _receive(trip)
         if trip.rules.hosted is None:
-            plan = await self._plan_for_engine(trip, received)
+            change = await self._rewrite_for_engine(trip, received)
         elif trip.route.api == "messages":
             return await self._send_learning(trip, received)
         else:
-            plan = _plan(trip, received)
-        sending = self._send(trip, received, plan)
-        del received  # the reply may be minutes away, and the body is not needed once sent
+            change = _rewrite(trip, received)
+        sending = self._send(trip, received, change)
+        del received, change  # the reply may be minutes away, and the body is not needed once sent
         return await sending, b""
 
-    async def _plan_for_engine(self, trip: Trip, received: _Received) -> Plan:
+    async def _rewrite_for_engine(self, trip: Trip, received: _Received) -> Rewrite:
         try:
             engine = await self._discovery.engine(trip.request.headers)
         except UpstreamDown:
-            _plan(trip, received)  # a 400 is still a 400, and the 502 gets its header
+            _rewrite(trip, received)  # a 400 is still a 400, and the 502 gets its header
             raise
-        plan = _plan(trip, received, engine)
-        if plan.told.reason is Reason.UNKNOWN_MODEL and received.body:
+        change = _rewrite(trip, received, engine)
+        if change.plan.told.reason is Reason.UNKNOWN_MODEL:
             served = engine.only_base
-            self._log.unknown_model(served.name if served else model_name(received.body))
-        return plan
+            self._log.unknown_model(served.name if served else received.model)
+        return change
 
     async def _send_learning(self, trip: Trip, received: _Received) -> tuple[ClientResponse, bytes]:
         """The one case in which a request is sent twice: a hosted model refused its shape."""
-        model_id = split_name(model_name(received.body)).base if received.body else ""
+        model_id = split_name(received.model).base
         shape = self._shapes.first_try(model_id)
-        plan = _plan(trip, received, shape=shape)
-        reply = await self._send(trip, received, plan)
-        refused, head = await peek_refusal(reply) if plan.carries_level else (False, b"")
+        change = _rewrite(trip, received, shape=shape)
+        reply = await self._send(trip, received, change)
+        refused, head = await peek_refusal(reply) if change.plan.carries_level else (False, b"")
         if refused:
             reply.release()
             shape = "budget" if shape == "effort" else "effort"
-            reply = await self._send(trip, received, _plan(trip, received, shape=shape))
+            reply = await self._send(trip, received, _rewrite(trip, received, shape=shape))
             refused, head = await peek_refusal(reply)
             self._shapes.learn(model_id, None if refused else shape)
         return reply, head
 
-    def _send(self, trip: Trip, received: _Received, plan: Plan) -> Awaitable[ClientResponse]:
-        headers, pieces = end_to_end(trip.request.headers), [received.data]
-        if received.body and plan.changes_body:
-            started = perf_counter()
-            pieces = received.body.edited(plan.remove, plan.put)
-            trip.call.rewrite_seconds += perf_counter() - started
+    def _send(self, trip: Trip, received: _Received, change: Rewrite) -> Awaitable[ClientResponse]:
+        headers = end_to_end(trip.request.headers)
+        if pieces := change.applied_to(received.members or {}):
             for name in _BODY_HEADERS:
                 headers.popall(name, None)
-        data, length = bodies.sendable(pieces)
+        data, length = bodies.sendable(pieces or [received.data])
         headers["Content-Length"] = str(length)
         return self._upstream.send("POST", trip.url, headers, data)
 
@@ -107,20 +109,21 @@ async def _receive(trip: Trip) -> _Received:
     if encoding := trip.request.headers.get("Content-Encoding"):
         plain = await bodies.decoded(data, encoding, limit)
     started = perf_counter()
-    body = open_body(plain)
+    members = open_object(plain)
     trip.call.rewrite_seconds += perf_counter() - started
-    return _Received(data, body)
+    return _Received(data, members)
 
 
-def _plan(
+def _rewrite(
     trip: Trip, received: _Received, engine: Engine = _NO_ENGINE, shape: Shape = "effort"
-) -> Plan:
+) -> Rewrite:
     call, started = trip.call, perf_counter()
-    plan = (
-        trip.rules.plan(received.body, trip.route, engine, shape) if received.body else UNREADABLE
-    )
+    if received.members is None:
+        return Rewrite(UNREADABLE)
+    change = rewrite(received.members, trip.rules, trip.route, engine, shape)
     call.rewrite_seconds += perf_counter() - started
+    plan = change.plan
     call.model, call.told = plan.model, plan.told
     if plan.refusal is not None:
         raise Refusal(400, "invalid_effort", str(plan.refusal), plan.refusal.field)
-    return plan
+    return change

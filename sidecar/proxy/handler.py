@@ -9,7 +9,7 @@ from yarl import URL
 
 from sidecar.config.rules import is_loopback
 from sidecar.config.settings import Settings
-from sidecar.effort.rewrite import UNREADABLE, Rules
+from sidecar.effort.planning import UNREADABLE, Rules
 from sidecar.effort.routes import ROUTES
 from sidecar.effort.telling import HEADER
 from sidecar.proxy import bodies, models, probes
@@ -104,9 +104,10 @@ class Proxy:
             head = b""
         else:
             reply, head = await self._forwarder.send(Trip(request, url, route, call, *config))
-        # Leaving the block closes a connection whose reply is unfinished, and so stops the GPU.
-        async with reply:
+        try:
             return await self.relay.pass_on(request, reply, call, head)
+        finally:
+            reply.release()  # closes a connection whose reply is unfinished, and so stops the GPU
 
     async def _send_as_it_arrives(
         self, request: web.BaseRequest, url: URL, settings: Settings

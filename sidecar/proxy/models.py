@@ -4,8 +4,8 @@ import json
 
 from sidecar.effort.engines import Engine
 from sidecar.effort.identify import split_name
-from sidecar.effort.listing import annotate, variants
-from sidecar.effort.rewrite import Rules
+from sidecar.effort.listing import Entry, annotate, variants
+from sidecar.effort.planning import Rules
 from sidecar.proxy.upstream import parse_object
 
 LIST = "/v1/models"
@@ -27,7 +27,7 @@ def annotated(
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         result = annotate(parsed, rules, engine)
     elif variant:
-        base = next((entry for entry in entries if entry.get("id") == split_name(variant).base), {})
+        base: Entry = next((entry for entry in entries if entry.get("id") == split_name(variant).base), {})
         result = annotate({**base, "id": variant}, rules, engine)
     else:
         data = []

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -20,6 +21,7 @@ class Target(NamedTuple):
     raw_path: str
 
 
+@lru_cache(maxsize=64)
 def parse_target(raw_path: str) -> Target:
     decoded = unquote(raw_path)
     path = posixpath.normpath("/" + decoded.lstrip("/"))

@@ -16,7 +16,7 @@ from yarl import URL
 
 from sidecar import __version__
 from sidecar.config.settings import OPTIONS, Settings, flag_name
-from sidecar.effort.rewrite import Rules
+from sidecar.effort.planning import Rules
 from sidecar.errors import SidecarError
 from sidecar.proxy.handler import Config
 from sidecar.proxy.log import Log

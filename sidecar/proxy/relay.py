@@ -36,7 +36,7 @@ class Relay:
         """`head` is the part of the reply's body that has been read already."""
         call.status, content = reply.status, reply.content
         headers = self.headers(reply, call)
-        if content.is_eof() and reply.content_length and request.method != "HEAD":
+        if content.is_eof() and "Content-Length" in headers and request.method != "HEAD":
             # All here already, so headers and body can leave in one write.
             call.first_byte_seconds = perf_counter() - call.started
             body = head + content.read_nowait()

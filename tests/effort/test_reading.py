@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from sidecar.effort.body import open_object
 from sidecar.effort.engines import Engine, Served
-from sidecar.effort.rewrite import open_body
 from sidecar.effort.routes import ROUTES
 from tests.support.core import (
     QWEN,
@@ -201,4 +201,4 @@ def test_the_last_of_two_equal_keys_counts_and_both_go():
 
 @pytest.mark.parametrize("raw", [b"", b"[1]", b'{"a":', b"\xff", b'{"a":' + b"[" * 100_000])
 def test_what_is_no_json_object_is_not_opened(raw):
-    assert open_body(raw) is None
+    assert open_object(raw) is None

@@ -9,7 +9,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["sidecar"]):
-    from sidecar.effort.rewrite import open_body
+    from sidecar.effort.body import open_object
     from sidecar.effort.routes import ROUTES
     from tests.support import core
 
@@ -46,7 +46,7 @@ def rewrite(data):
         parsed = json.loads(raw)
     except (ValueError, RecursionError):
         parsed = None
-    if open_body(raw) is None:
+    if open_object(raw) is None:
         assert not isinstance(parsed, dict), "the engine would read what we passed unread"
         return
     once = core.rewrite_bytes(raw, *where, **flags)

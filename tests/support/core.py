@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from sidecar.config.rules import load_rules
 from sidecar.config.settings import load_settings
+from sidecar.effort import rewrite as rewriting
+from sidecar.effort.body import open_object
 from sidecar.effort.engines import Engine
-from sidecar.effort.rewrite import open_body
 from sidecar.effort.routes import ROUTES
 
 QWEN = "Qwen/Qwen3.8-27B"
@@ -43,9 +44,9 @@ def rules_for(**flags):
 
 
 def rewrite_bytes(raw, path=CHAT, engine=ANY_ENGINE, shape="effort", **flags):
-    body = open_body(raw)
-    plan = rules_for(**flags).plan(body, ROUTES[path], engine, shape)
-    sent = b"".join(body.edited(plan.remove, plan.put)) if plan.changes_body else raw
+    members = open_object(raw)
+    result = rewriting.rewrite(members, rules_for(**flags), ROUTES[path], engine, shape)
+    plan, sent = result.plan, b"".join(result.applied_to(members) or [raw])
     return Outcome(sent, plan.told.header, plan.refusal and str(plan.refusal))
 
 

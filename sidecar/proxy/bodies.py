@@ -1,8 +1,10 @@
 """Request bodies: read under a limit, decoded under it too, and sent on without a second copy."""
 
 import asyncio
+import contextlib
 import gzip
 import io
+import mmap
 import sys
 import zlib
 from collections.abc import AsyncIterator, Callable
@@ -21,6 +23,8 @@ else:
 
 # Slices of this size leave the socket little to refuse, and asyncio copies whatever it refuses.
 _SLICE = 2**20
+# Up to this size the heap's warm pages are cheaper than new ones; above it, growing costs more.
+LARGEST_ON_THE_HEAP = 16 * 2**20
 
 
 def _inflate(data: Buffer, most: int) -> bytes:
@@ -78,12 +82,25 @@ async def read_body(request: web.BaseRequest, limit: int, patience: float) -> Bu
         raise too_large(limit)
     if length is not None and request.content.is_eof():
         return request.content.read_nowait()  # it came with the headers: no timer is needed
+    if length is not None and length > LARGEST_ON_THE_HEAP:
+        mapped = _reserve(length)
+        async for chunk in arriving(request, patience):
+            mapped.write(chunk)
+        return memoryview(mapped)[: mapped.tell()]
     data = bytearray()
     async for chunk in arriving(request, patience):
         data += chunk
         if len(data) > limit:
             raise too_large(limit)
     return data
+
+
+def _reserve(length: int) -> mmap.mmap:
+    """Memory that is taken only as it is filled, never moves, and returns to the system at once."""
+    mapped = mmap.mmap(-1, length, mmap.MAP_PRIVATE)
+    with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages
+        mapped.madvise(mmap.MADV_HUGEPAGE)
+    return mapped
 
 
 async def decoded(data: Buffer, encoding: str, limit: int) -> Buffer:

@@ -27,7 +27,9 @@ def annotated(
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         result = annotate(parsed, rules, engine)
     elif variant:
-        base: Entry = next((entry for entry in entries if entry.get("id") == split_name(variant).base), {})
+        base: Entry = next(
+            (entry for entry in entries if entry.get("id") == split_name(variant).base), {}
+        )
         result = annotate({**base, "id": variant}, rules, engine)
     else:
         data = []

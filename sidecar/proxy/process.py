@@ -18,6 +18,7 @@ from sidecar import __version__
 from sidecar.config.settings import OPTIONS, Settings, flag_name
 from sidecar.effort.planning import Rules
 from sidecar.errors import SidecarError
+from sidecar.proxy.bodies import LARGEST_ON_THE_HEAP
 from sidecar.proxy.handler import Config
 from sidecar.proxy.log import Log
 from sidecar.proxy.server import Server
@@ -99,6 +100,6 @@ def _tune() -> None:
     # By default glibc maps and unmaps every large buffer, which doubles the cost of a large body.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_MMAP_THRESHOLD, LARGEST_ON_THE_HEAP)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * LARGEST_ON_THE_HEAP)
     gc.freeze()

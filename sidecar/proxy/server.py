@@ -60,11 +60,12 @@ class Server:
         await asyncio.sleep(_POLL_SECONDS)  # connections accepted just now bring their requests
         # Not aiohttp's own shutdown at first: it stops reading, which strands an upload.
         await self._wait_until(lambda: not self.proxy.open_requests, deadline)
-        self._http.pre_shutdown()
-        # A slow reader's last bytes are still in our buffers after its request has ended.
-        await self._wait_until(lambda: not self._http.connections, deadline)
         if self.proxy.open_requests:
             self._log.event("warning", f"Cutting {self.proxy.open_requests} unfinished requests.")
+        # A slow reader's last bytes may still be in our buffers; closing sends them first.
+        for connection in self._http.connections:
+            connection.force_close()
+        await self._wait_until(lambda: not self._http.connections, deadline)
         await self._http.shutdown(_POLL_SECONDS)
         await self.proxy.upstream.close()
 

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import io
 import json
 import zlib
 
@@ -28,11 +29,12 @@ async def in_chunks(data):
         yield data[start : start + 4096]
 
 
-async def test_a_large_body_arrives_whole(engine, serve):
-    await (await serve()).client.post(CHAT, data=in_chunks(padded(5_000_000)))
+@pytest.mark.parametrize("frame", [io.BytesIO, in_chunks])
+async def test_a_large_body_arrives_whole(engine, serve, frame):
+    await (await serve()).client.post(CHAT, data=frame(padded(20_000_000)))
     assert engine.seen[0].body == {
         "model": QWEN,
-        "messages": ["x" * 5_000_000],
+        "messages": ["x" * 20_000_000],
         **qwen_tier("xhigh"),
     }
 

@@ -40,9 +40,10 @@ async def client():
 
 
 async def test_sigterm_stops_accepting_and_lets_streams_and_uploads_finish(engine, held, client):
-    with serving(engine.url) as sidecar:
+    with serving(engine.url, "--client-timeout", "1h") as sidecar:
         stream = await client.post(sidecar.url + CHAT, json=HELLO)
         reader, uploader = await connect(sidecar.port, post()[:-5])
+        _, idle = await connect(sidecar.port, b"")
         await asyncio.sleep(0.1)
         sidecar.process.terminate()
         await until(lambda: "Stopping" in sidecar.log)
@@ -53,8 +54,9 @@ async def test_sigterm_stops_accepting_and_lets_streams_and_uploads_finish(engin
         held.set()
         assert await stream.read() == b"one\ntwo\n"
         assert (await reader.read()).endswith(b"two\n\r\n0\r\n\r\n")
-        uploader.close()
         assert await asyncio.to_thread(sidecar.process.wait, 20) == 0
+        uploader.close()
+        idle.close()
 
 
 @pytest.mark.parametrize(("drain", "signals"), [("0.2", 1), ("300", 2)])

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from tests.support.core import CHAT, MESSAGES, qwen_tier
 from tests.support.mock_engine import until
+from tests.support.process import serving
 from tests.support.wire import HELLO, connect, post, status_of
 
 
@@ -140,9 +141,10 @@ async def test_a_reply_that_the_engine_cuts_never_looks_whole(engine, serve, len
             await response.read()
     assert "outcome=upstream_cut" in server.log()
     # nginx speaks HTTP/1.0 to its upstreams by default, where only a reset can tell.
-    reader, _ = await connect(server.port, post(version="1.0"))
-    with pytest.raises(ConnectionResetError):
-        await reader.read()
+    with serving(engine.url) as sidecar:
+        reader, _ = await connect(sidecar.port, post(version="1.0"))
+        with pytest.raises(ConnectionResetError):
+            await reader.read()
 
 
 async def test_an_engine_that_is_down_gives_a_502_and_needs_no_restart(engine, serve):

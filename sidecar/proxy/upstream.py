@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Any, TypeAlias
 
 import aiohttp
+from aiohttp.connector import Connection
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
@@ -53,6 +54,20 @@ def parse_object(content: bytes) -> dict[str, Any]:
     return parsed if isinstance(parsed, dict) else {}
 
 
+class _Reply(aiohttp.ClientResponse):
+    """After an error that escaped its application, uvicorn answers and then closes unannounced.
+
+    The next request on that connection would be lost, so one that carried an error is not reused.
+    """
+
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        transport = connection.transport
+        await super().start(connection)
+        if self.status >= 400 and transport is not None:
+            self.content.on_eof(transport.close)
+        return self
+
+
 class Upstream:
     def __init__(self, base: Base) -> None:
         self.base = base
@@ -62,6 +77,7 @@ class Upstream:
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             auto_decompress=False,
+            response_class=_Reply,
             max_line_size=LONGEST_HEADER,
             max_field_size=LONGEST_HEADER,
         )

@@ -6,33 +6,51 @@ fields are exact. `want` is model-labelled: the tier on Qwen3.8-27B, `on` for an
 """
 
 import json
+from collections import Counter
 from pathlib import Path
 
+from sidecar.effort.reading import THINKING_KEYS
 from tests.support.core import QWEN
 from tests.support.process import call
 from tests.support.real_engine import KEY, qwen_tier_in
 
 _LINES = Path(__file__).with_name("client-requests.jsonl").read_text().splitlines()
 ROWS = [row for row in map(json.loads, _LINES) if row["want"]]
+_UNSUPPORTED, _ADMITTED = _EXCUSES = ("refused even with no effort", "out of reach, and reported")
 
 
 def misses(port, engine, name=QWEN):
-    outcomes = ((row, _outcome(row, port, engine, name)) for row in ROWS)
+    """On an older release, what no request could do is counted and printed, and is no miss."""
+    outcomes = [(row, _outcome(row, port, engine, name)) for row in ROWS]
+    wrong = [(row, got) for row, got in outcomes if got != row["want"]]
+    excused = Counter(got for _, got in wrong if got in _EXCUSES)
+    print(f"{engine.release}: {len(ROWS) - len(wrong)}/{len(ROWS)} right", dict(excused) or "")
     return [
         f"{row['client']}, {row['setting']}, {row['path']}: wanted {row['want']}, got {got}"
-        for row, got in outcomes
-        if got != row["want"]
+        for row, got in wrong
+        if got not in _EXCUSES
     ]
 
 
 def _outcome(row, port, engine, name):
     dropped = ("accept-encoding", "authorization")
-    headers = {key: value for key, value in row["headers"].items() if key not in dropped}
+    headers = {key: value for key, value in row["headers"].items() if key not in dropped} | KEY
     body = {**row["body"], "model": row["body"]["model"].replace(QWEN, name)}
     with engine.prompts() as prompts:
-        reply = call(port, row["path"], body, {**headers, **KEY})
+        reply = call(port, row["path"], body, headers)
+    is_old = not engine.release.is_current
     if reply.status != 200:
-        refused = (row["want"], reply.status) == ("refused", 400)
-        return "refused" if refused else f"{reply.status} {reply.content[:160]}"
+        if (row["want"], reply.status) == ("refused", 400):
+            return "refused"
+        plain = {key: value for key, value in body.items() if key not in THINKING_KEYS}
+        if (
+            is_old
+            and call(engine.port, row["path"], {**plain, "model": name}, headers).status != 200
+        ):
+            return _UNSUPPORTED
+        return f"{reply.status} {reply.content[:160]}"
     tier = qwen_tier_in(prompts[0]) if prompts else "no prompt"
-    return "on" if row["want"] == "on" and prompts and tier != "off" else tier
+    if tier == row["want"] or (row["want"] == "on" and prompts and tier != "off"):
+        return row["want"]
+    admitted = f"tier={tier}, reason=engine-limit" in reply.headers.get("Sidecar-Effort", "")
+    return _ADMITTED if is_old and admitted else tier

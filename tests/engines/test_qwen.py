@@ -50,9 +50,7 @@ def test_captured_client_requests(real, proxy):
 
 
 def test_the_same_requests_go_wrong_without_the_sidecar(real):
-    missed = replay.misses(real.port, real)
-    print(f"{real.release} alone: {len(replay.ROWS) - len(missed)}/{len(replay.ROWS)}")
-    assert missed
+    assert replay.misses(real.port, real)
 
 
 @pytest.mark.parametrize("path", APIS)

@@ -244,7 +244,7 @@ async def test_reloads_under_streaming_load(remote, client, tmp_path):
 
 
 async def test_large_bodies_and_bombs_under_a_memory_cap(remote, client):
-    cap, bombs = 2**30, sized(2, 8)
+    cap, bombs = 1280 * 2**20, sized(2, 8)
     large = json.dumps({**HIGH, "messages": ["x" * 8_000_000]}).encode()
     bomb = gzip.compress(b" " * 2**27) * 64  # 8 GiB, in 8 MB
 

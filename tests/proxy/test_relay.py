@@ -168,6 +168,18 @@ async def test_an_idle_connection_is_reused_briefly_and_then_dropped(engine, ser
     assert ports[0] == ports[1] == ports[2] != ports[3]
 
 
+@pytest.mark.parametrize("size", [10, 10**7])
+async def test_a_connection_that_carried_an_error_is_not_reused(engine, serve, size):
+    async def reply(request):
+        return web.Response(status=500, body=b"x" * size)
+
+    engine.reply = reply
+    client = (await serve()).client
+    for _ in range(2):
+        assert len(await (await client.post(CHAT, json=HELLO)).read()) == size
+    assert engine.seen[0].peer_port != engine.seen[1].peer_port
+
+
 async def test_a_post_that_was_sent_is_never_sent_again(engine, serve):
     client = (await serve()).client
     await client.post(CHAT, json=HELLO)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from sidecar.effort.facts import Scalar
+from sidecar.effort.facts import EFFORT, Scalar
 from sidecar.effort.routes import Route, RouteName
 
 EngineKind: TypeAlias = Literal["vllm", "sglang", "llamacpp"]
@@ -60,6 +60,7 @@ class Quirk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     below: str | None = None
     encoder: str | None = None
     without_parser: bool = False
+    with_default: bool = False
     kwargs: bool = False
     words: tuple[str, ...] = ()
     flags: dict[str, str] = {}
@@ -75,6 +76,8 @@ class Quirk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.encoder not in (None, encoder):
             return False
         if self.without_parser and engine.has_parser is not False:
+            return False
+        if self.with_default and EFFORT not in (engine.default_kwargs or {}):
             return False
         if self.below is None:
             return True

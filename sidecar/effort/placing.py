@@ -81,6 +81,8 @@ class Channel:
             return _Carried(as_kwargs)
         if quirk.kwargs:
             word = choice.fields.get(EFFORT)
+            if word is not None and quirk.defaults_win and self._engine_overrides({EFFORT: word}):
+                return None
             if word is not None and word in quirk.words:
                 return _Carried({**as_kwargs, NATIVE_FIELD[self.route.api]: word})
             # Where there is a native field it overwrites the kwarg, even by being absent.

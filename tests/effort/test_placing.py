@@ -145,6 +145,8 @@ def test_messages_routes_that_take_no_kwargs(engine, model, fields, sent, told):
             {"reasoning_effort": "low", **qwen_tier("low")},
         ),
         (Engine("sglang", "0.5.16"), QWEN, RESPONSES, "off", {"reasoning": {"effort": "none"}}),
+        (PINNED_LOW, QWEN, CHAT, "high", qwen_tier("xhigh")),
+        (replace(PINNED_LOW, version="0.5.23"), QWEN, CHAT, "high", qwen_tier("low")),
         (Engine("llamacpp"), "gpt-oss-20b", CHAT, "low", kwargs(reasoning_effort="low")),
     ],
 )

@@ -16,6 +16,8 @@ def check_every_level(real, proxy, path, model, tiers, tier_in):
         else:
             assert tier == wanted or reply.told["reason"] == "engine-limit", level
             assert reply.told["tier"] in (tier, "default"), level
+            if reply.told["tier"] == "default":
+                continue  # no field reaches this route, and so none reaches its parser
         answer, thought = answer_and_thought(reply.json)
         assert answer == "The answer is 4.", (level, reply.json)
         assert ("Let me add" in thought) == (tier != "off"), (level, reply.json)

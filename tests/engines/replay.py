@@ -7,11 +7,12 @@ fields are exact. `want` is model-labelled: the tier on Qwen3.8-27B, `on` for an
 
 import json
 from collections import Counter
+from http.client import IncompleteRead
 from pathlib import Path
 
 from sidecar.effort.reading import THINKING_KEYS
 from tests.support.core import QWEN
-from tests.support.process import call
+from tests.support.process import Reply, call
 from tests.support.real_engine import KEY, qwen_tier_in
 
 _LINES = Path(__file__).with_name("client-requests.jsonl").read_text().splitlines()
@@ -37,7 +38,7 @@ def _outcome(row, port, engine, name):
     headers = {key: value for key, value in row["headers"].items() if key not in dropped} | KEY
     body = {**row["body"], "model": row["body"]["model"].replace(QWEN, name)}
     with engine.prompts() as prompts:
-        reply = call(port, row["path"], body, headers)
+        reply = _send(port, row["path"], body, headers)
     is_old = not engine.release.is_current
     if reply.status != 200:
         if (row["want"], reply.status) == ("refused", 400):
@@ -45,7 +46,7 @@ def _outcome(row, port, engine, name):
         plain = {key: value for key, value in body.items() if key not in THINKING_KEYS}
         if (
             is_old
-            and call(engine.port, row["path"], {**plain, "model": name}, headers).status != 200
+            and _send(engine.port, row["path"], {**plain, "model": name}, headers).status != 200
         ):
             return _UNSUPPORTED
         return f"{reply.status} {reply.content[:160]}"
@@ -54,3 +55,10 @@ def _outcome(row, port, engine, name):
         return row["want"]
     admitted = f"tier={tier}, reason=engine-limit" in reply.headers.get("Sidecar-Effort", "")
     return _ADMITTED if is_old and admitted else tier
+
+
+def _send(port, path, body, headers):
+    try:
+        return call(port, path, body, headers)
+    except IncompleteRead:
+        return Reply(0, {}, b"the reply was cut")

@@ -61,6 +61,7 @@ class Quirk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     encoder: str | None = None
     without_parser: bool = False
     with_default: bool = False
+    streaming: bool = False
     kwargs: bool = False
     words: tuple[str, ...] = ()
     flags: dict[str, str] = {}
@@ -69,11 +70,12 @@ class Quirk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     off: dict[str, Scalar] = {}
     refuses_thinking: bool = False
     defaults_win: bool = False
+    needs_null: bool = False
 
-    def applies(self, engine: Engine, route: Route, encoder: str | None) -> bool:
+    def applies(self, engine: Engine, route: Route, encoder: str | None, streams: bool) -> bool:
         if self.engine != engine.kind or route.name not in self.routes:
             return False
-        if self.encoder not in (None, encoder):
+        if self.encoder not in (None, encoder) or (self.streaming and not streams):
             return False
         if self.without_parser and engine.has_parser is not False:
             return False
@@ -86,6 +88,10 @@ class Quirk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def find_quirk(
-    quirks: Iterable[Quirk], engine: Engine, route: Route, encoder: str | None
+    quirks: Iterable[Quirk],
+    engine: Engine,
+    route: Route,
+    encoder: str | None,
+    streams: bool = False,
 ) -> Quirk | None:
-    return next((quirk for quirk in quirks if quirk.applies(engine, route, encoder)), None)
+    return next((quirk for quirk in quirks if quirk.applies(engine, route, encoder, streams)), None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from sidecar.effort.body import Body, Path
+from sidecar.effort.body import Body
 from sidecar.effort.facts import Scalar
 from sidecar.effort.planning import Plan
 from sidecar.effort.reading import KWARGS
@@ -35,15 +35,13 @@ def as_body(request: Mapping[str, Any]) -> Body:
     return Body({key: Raw(json.dumps(value)) for key, value in request.items()})
 
 
-def sent_kwargs(plan: Plan) -> dict[str, Scalar]:
+def sent_kwargs(plan: Plan) -> dict[str, Scalar | None]:
     return {path[1]: value for path, value in plan.put.items() if path[0] == KWARGS}
 
 
-def sent_fields(plan: Plan) -> dict[str, Scalar]:
+def sent_fields(plan: Plan) -> dict[str, Scalar | None]:
     """The thinking fields outside the kwargs, by dotted path."""
-    others: dict[Path, Scalar] = {
-        p: v for p, v in plan.put.items() if p[0] not in (KWARGS, "model")
-    }
+    others = {p: v for p, v in plan.put.items() if p[0] not in (KWARGS, "model")}
     return {".".join(path): value for path, value in others.items()}
 
 

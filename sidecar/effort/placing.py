@@ -4,6 +4,7 @@ The plain rule puts the tier's kwargs in `chat_template_kwargs`. A quirk row say
 a route ignores or refuses those.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ ENFORCED_BUDGETS: tuple[Path, ...] = (
 class Placement(NamedTuple):
     choice: Choice
     remove: tuple[Path, ...]
-    put: dict[Path, Scalar]
+    put: Mapping[Path, Scalar | None]
 
 
 class _Carried(NamedTuple):
@@ -71,6 +72,8 @@ class Channel:
             # The engine may have been started with a default of its own, which we cannot see.
             limited = choice.reason is Reason.ENGINE_LIMIT
             choice = Choice(choice.reason if limited else Reason.LEFT_TO_DEFAULT)
+        if by_omission and self.quirk and self.quirk.needs_null:
+            return Placement(choice, remove, {NATIVE_FIELD[self.route.api]: None, **put})
         return Placement(choice, remove, put)
 
     def _carry(self, choice: Choice) -> _Carried | None:

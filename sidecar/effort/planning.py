@@ -29,7 +29,7 @@ class Plan(NamedTuple):
     # The reviewed name, or the hosted dialect's; never the caller's text.
     model: str | None = None
     remove: tuple[Path, ...] = ()
-    put: Mapping[Path, Scalar] = {}
+    put: Mapping[Path, Scalar | None] = {}
     refusal: InvalidEffort | None = None
 
     @property
@@ -93,7 +93,7 @@ class Rules:
             reading = read(body, model.ladder, own_kwargs(model.ladder), name.suffix)
         except InvalidEffort as refusal:
             return _refused(model.name, refusal)
-        quirk = find_quirk(self.quirks, engine, route, model.encoder)
+        quirk = find_quirk(self.quirks, engine, route, model.encoder, bool(body.value(("stream",))))
         channel = Channel(model.ladder, engine, route, quirk)
         placement = channel.place(body, reading, self.policy_for(model.name))
         return _planned(reading.ask, placement, model.name, rename)

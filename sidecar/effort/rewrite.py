@@ -17,7 +17,7 @@ from sidecar.effort.planning import Plan, Rules
 from sidecar.effort.reading import THINKING_KEYS
 from sidecar.effort.routes import Route
 
-_LOCAL_KEYS = THINKING_KEYS | {"model"} | {path[0] for path in ENFORCED_BUDGETS}
+_LOCAL_KEYS = THINKING_KEYS | {"model", "stream"} | {path[0] for path in ENFORCED_BUDGETS}
 _HOSTED_KEYS = THINKING_KEYS | {"model", "max_tokens"}
 # A plan may ask whether there are messages, but never what they say.
 _HAS_MESSAGES = ("messages", b"[]")

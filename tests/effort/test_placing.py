@@ -154,6 +154,13 @@ def test_exceptions_by_engine_release_and_encoder(engine, model, path, level, se
     assert rewrite(kwargs(reasoning_effort=level), model, path, engine).fields == sent
 
 
+@pytest.mark.parametrize(("level", "sent"), [("high", None), ("off", "low"), ("medium", "medium")])
+def test_an_older_sglang_gets_no_word_that_would_cut_its_stream(level, sent):
+    asked = {"reasoning": {"effort": level, "summary": "auto"}, "stream": True}
+    outcome = rewrite(asked, QWEN, RESPONSES, replace(SGLANG, version="0.5.16"))
+    assert outcome.body["reasoning"] == {"effort": sent, "summary": "auto"}
+
+
 def test_mistrals_tokenizer_gets_no_kwargs_not_even_empty_ones():
     outcome = rewrite({"think": True, **kwargs()}, "Mistral-Medium-3.5", engine=VLLM)
     assert outcome.fields == {"reasoning_effort": "high"}

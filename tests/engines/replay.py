@@ -44,6 +44,8 @@ def _outcome(row, port, engine, name):
         if (row["want"], reply.status) == ("refused", 400):
             return "refused"
         plain = {key: value for key, value in body.items() if key not in THINKING_KEYS}
+        if "display" in body.get("thinking", {}):  # an option beside the effort, which stays
+            plain["thinking"] = body["thinking"]
         if (
             is_old
             and _send(engine.port, row["path"], {**plain, "model": name}, headers).status != 200

@@ -15,7 +15,7 @@ def draw(medians: dict[str, dict[str, float]], path: Path) -> None:
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "sidecar", "font.size": 10})
     figure, axes = plt.subplots(
-        1, len(PANELS), figsize=(10, 2.4), sharey=True, layout="constrained"
+        1, len(PANELS), figsize=(10, 2.6), sharey=True, layout="constrained"
     )
     names = list(reversed(medians))
     for axis, (key, title) in zip(axes, PANELS.items(), strict=True):

@@ -21,6 +21,11 @@ SIDECAR += "--port {port} --upstream {upstream}"
 PIP = "uv venv -q -p 3.11 && uv pip install -q -p .venv --compile-bytecode "
 PEERS = {  # name: (install command, start command), both run in CACHE/name
     "nginx": ("apt-get download nginx && dpkg -x nginx_*.deb .", "usr/sbin/nginx -p . -c conf"),
+    "bare-aiohttp": (
+        "true",
+        shlex.join([sys.executable, str(Path(__file__).with_name("bare.py"))])
+        + " {port} {upstream}",
+    ),
     "vllm-router": (
         PIP + "vllm-router==0.1.17",
         ".venv/bin/vllm-router --host 127.0.0.1 --port {port} --worker-urls {upstream} --policy "

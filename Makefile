@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 600
+COG := $(BIN)/cog -P -I docs --verbosity=1
 GENERATED := $(addprefix docs/,commands.md engines.md hosted.md models.md performance.md requests.md)
 ONLY_LOOPBACK := unshare -rn sh -c 'ip link set lo up && exec "$$@"' sh
 
@@ -16,10 +17,10 @@ lint: .venv/with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
-	$(BIN)/cog --check -I docs --verbosity=1 $(GENERATED)
+	$(COG) --check $(GENERATED)
 
 docs: .venv/with-dev
-	$(BIN)/cog -r -I docs $(GENERATED)
+	$(COG) -r $(GENERATED)
 
 engines: .venv/with-dev
 	$(BIN)/pytest -v -rP tests/engines

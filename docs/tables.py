@@ -12,9 +12,21 @@ from sidecar.cli.models import HEADINGS, row
 from sidecar.config.dialects import load_dialects, load_providers
 from sidecar.config.registry import load_models, load_quirks
 from sidecar.effort.dial import Level
+from sidecar.effort.engines import Quirk
 from sidecar.effort.facts import EFFORT, GRADES, Fields
 from sidecar.effort.hosted import EVIDENCE, Dialect
 from sidecar.effort.telling import MEANINGS, show_fields
+
+_AIOHTTP_PROXIES = ("sidecar", "bare-aiohttp")
+# The load, its figure, the peer, and the most that the sidecar should take as a multiple of that.
+_TARGETS = (
+    ("a 1 KB request", "1KB CPU µs/request", "nginx", 4),
+    ("a 1 KB request", "1KB CPU µs/request", "litellm", 1 / 35),
+    ("a 200 KB agent request", "200KB CPU µs/request", "nginx", 3.5),
+    ("a 200 KB agent request", "200KB CPU µs/request", "vllm-router", 0.5),
+    ("an 8 MB image request", "8MB CPU µs/request", "nginx", 2.5),
+    ("one streamed event", "SSE CPU µs/event", "nginx", 2.2),
+)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -49,12 +61,22 @@ def quirks() -> None:
         (
             quirk.engine + (f" < {quirk.below}" if quirk.below else ""),
             ", ".join(quirk.routes),
-            quirk.encoder or "all",
+            _conditions(quirk),
             quirk.why,
         )
         for quirk in load_quirks()
     )
-    table(("engine", "routes", "encoder", "why the plain rule does not hold"), rows)
+    table(("engine", "routes", "only with", "why the plain rule does not hold"), rows)
+
+
+def _conditions(quirk: Quirk) -> str:
+    holds = {
+        f"the `{quirk.encoder}` encoder": quirk.encoder,
+        "no reasoning parser": quirk.without_parser,
+        "a default effort": quirk.with_default,
+        "a stream": quirk.streaming,
+    }
+    return ", ".join(filter(holds.get, holds))
 
 
 def providers() -> None:
@@ -93,8 +115,28 @@ def _fields(fields: Fields) -> str:
     return f"`{shown}`" if fields else shown
 
 
+def _medians() -> dict[str, dict[str, float]]:
+    return json.loads(Path(__file__).with_name("performance.json").read_text())
+
+
+def targets() -> None:
+    medians = _medians()
+
+    def against(load: str, key: str, peer: str, most: float) -> tuple[str, ...]:
+        ratio, bare = (medians[name][key] / medians[peer][key] for name in _AIOHTTP_PROXIES)
+        result = "met" if ratio <= most else "**missed**"
+        return load, peer, *map(_multiple, (most, ratio, bare)), result
+
+    headings = ("CPU time for", "against", "target", *_AIOHTTP_PROXIES, "result")
+    table(headings, (against(*target) for target in _TARGETS))
+
+
+def _multiple(ratio: float) -> str:
+    return f"1/{1 / ratio:.0f}" if ratio < 0.1 else f"{ratio:.{1 if ratio > 1 else 2}f}x"
+
+
 def figures() -> None:
-    medians = json.loads(Path(__file__).with_name("performance.json").read_text())
+    medians = _medians()
     rows = (
         (key, *(f"{run[key]:,}" if key in run else "" for run in medians.values()))
         for key in medians["sidecar"]

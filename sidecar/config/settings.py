@@ -61,6 +61,9 @@ OPTIONS = {
         values.exposed_paths, "PATH", "Also relay this path on a non-loopback host.", True
     ),
     "max_body": Option(values.size, "SIZE", "Largest body to rewrite. Default: 128MiB."),
+    "max_buffered": Option(
+        values.size, "SIZE", "Most memory for all bodies under way. Default: 1GiB."
+    ),
     "client_timeout": Option(
         values.timeout,
         "SECONDS",
@@ -91,6 +94,7 @@ class Settings:
     list_variants: bool = False
     expose: tuple[str, ...] = ()
     max_body: int = 128 * 2**20
+    max_buffered: int = 2**30
     client_timeout: float = 30
     drain: float = 300
     log_format: str = "text"

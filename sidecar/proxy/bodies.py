@@ -14,6 +14,7 @@ import brotli
 from aiohttp import web
 
 from sidecar.effort.body import Buffer
+from sidecar.proxy.buffering import Share
 from sidecar.proxy.refusals import Refusal
 
 if sys.version_info >= (3, 14):
@@ -25,6 +26,7 @@ else:
 _SLICE = 2**20
 # Up to this size the heap's warm pages are cheaper than new ones; above it, growing costs more.
 LARGEST_ON_THE_HEAP = 16 * 2**20
+_HUGE_PAGE = 2 * 2**20
 
 
 def _inflate(data: Buffer, most: int) -> bytes:
@@ -76,7 +78,7 @@ async def arriving(request: web.BaseRequest, patience: float) -> AsyncIterator[b
         raise Refusal(400, "body_malformed", message) from None
 
 
-async def read_body(request: web.BaseRequest, limit: int, patience: float) -> Buffer:
+async def read_body(request: web.BaseRequest, limit: int, patience: float, share: Share) -> Buffer:
     length = request.content_length
     if length is not None and length > limit:
         raise too_large(limit)
@@ -85,6 +87,7 @@ async def read_body(request: web.BaseRequest, limit: int, patience: float) -> Bu
     if length is not None and length > LARGEST_ON_THE_HEAP:
         mapped = _reserve(length)
         async for chunk in arriving(request, patience):
+            share.add(len(chunk))
             mapped.write(chunk)
         return memoryview(mapped)[: mapped.tell()]
     data = bytearray()
@@ -92,6 +95,7 @@ async def read_body(request: web.BaseRequest, limit: int, patience: float) -> Bu
         data += chunk
         if len(data) > limit:
             raise too_large(limit)
+        share.add(len(chunk))
     return data
 
 
@@ -99,7 +103,8 @@ def _reserve(length: int) -> mmap.mmap:
     """Memory that is taken only as it is filled, never moves, and returns to the system at once."""
     mapped = mmap.mmap(-1, length, mmap.MAP_PRIVATE)
     with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages
-        mapped.madvise(mmap.MADV_HUGEPAGE)
+        # Not from the start, or a body's first byte alone would take a whole one.
+        mapped.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE)
     return mapped
 
 
@@ -125,13 +130,18 @@ async def decoded(data: Buffer, encoding: str, limit: int) -> Buffer:
     return result
 
 
-def sendable(pieces: list[Buffer]) -> tuple[bytes | AsyncIterator[Buffer], int]:
-    """The body as aiohttp takes it, and its length."""
+def sendable(
+    pieces: list[Buffer], when_done: Callable[[], None]
+) -> tuple[bytes | AsyncIterator[Buffer], int]:
+    """The body as aiohttp takes it, and its length. `when_done` learns that `pieces` are free."""
     length = sum(map(len, pieces))
-    return (b"".join(pieces) if length <= _SLICE else _sliced(pieces)), length
+    if length > _SLICE:
+        return _sliced(pieces, when_done), length
+    when_done()
+    return b"".join(pieces), length
 
 
-async def _sliced(pieces: list[Buffer]) -> AsyncIterator[Buffer]:
+async def _sliced(pieces: list[Buffer], when_done: Callable[[], None]) -> AsyncIterator[Buffer]:
     small = bytearray()
     for piece in pieces:
         if len(small) + len(piece) <= _SLICE:
@@ -143,3 +153,4 @@ async def _sliced(pieces: list[Buffer]) -> AsyncIterator[Buffer]:
             yield memoryview(piece)[start : start + _SLICE]
     # aiohttp keeps the last chunk until the reply comes; a view would keep the whole body with it.
     yield small
+    when_done()

@@ -1,6 +1,6 @@
 """Sends a request on a template route upstream, rewritten as the core decides."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from sidecar.effort.resolving import Reason
 from sidecar.effort.rewrite import Rewrite, rewrite
 from sidecar.effort.routes import Route
 from sidecar.proxy import bodies
+from sidecar.proxy.buffering import Buffered, Share
 from sidecar.proxy.call import Call
 from sidecar.proxy.discovery import Discovery
 from sidecar.proxy.log import Log
@@ -52,17 +53,25 @@ class Forwarder:
     def __init__(self, upstream: Upstream, discovery: Discovery, log: Log) -> None:
         self._upstream, self._discovery, self._log = upstream, discovery, log
         self._shapes = Shapes()
+        self._buffered = Buffered()
 
     async def send(self, trip: Trip) -> tuple[ClientResponse, bytes]:
         """The upstream's reply, and any of its body that has been read."""
-        received = await _receive(trip)
+        share = Share(self._buffered, trip.settings.max_buffered)
+        try:
+            return await self._forward(trip, share)
+        finally:
+            share.release()
+
+    async def _forward(self, trip: Trip, share: Share) -> tuple[ClientResponse, bytes]:
+        received = await _receive(trip, share)
         if trip.rules.hosted is None:
             change = await self._rewrite_for_engine(trip, received)
         elif trip.route.api == "messages":
             return await self._send_learning(trip, received)
         else:
             change = _rewrite(trip, received)
-        sending = self._send(trip, received, change)
+        sending = self._send(trip, received, change, when_sent=share.release)
         del received, change  # the reply may be minutes away, and the body is not needed once sent
         return await sending, b""
 
@@ -93,21 +102,28 @@ class Forwarder:
             self._shapes.learn(model_id, None if refused else shape)
         return reply, head
 
-    def _send(self, trip: Trip, received: _Received, change: Rewrite) -> Awaitable[ClientResponse]:
+    def _send(
+        self,
+        trip: Trip,
+        received: _Received,
+        change: Rewrite,
+        when_sent: Callable[[], None] = lambda: None,
+    ) -> Awaitable[ClientResponse]:
         headers = end_to_end(trip.request.headers)
         if pieces := change.applied_to(received.members or {}):
             for name in _BODY_HEADERS:
                 headers.popall(name, None)
-        data, length = bodies.sendable(pieces or [received.data])
+        data, length = bodies.sendable(pieces or [received.data], when_sent)
         headers["Content-Length"] = str(length)
         return self._upstream.send("POST", trip.url, headers, data)
 
 
-async def _receive(trip: Trip) -> _Received:
+async def _receive(trip: Trip, share: Share) -> _Received:
     limit = trip.settings.max_body
-    plain = data = await bodies.read_body(trip.request, limit, trip.settings.client_timeout)
+    plain = data = await bodies.read_body(trip.request, limit, trip.settings.client_timeout, share)
     if encoding := trip.request.headers.get("Content-Encoding"):
         plain = await bodies.decoded(data, encoding, limit)
+        share.add(0 if plain is data else len(plain))
     started = perf_counter()
     members = open_object(plain)
     trip.call.rewrite_seconds += perf_counter() - started

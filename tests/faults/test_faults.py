@@ -265,6 +265,40 @@ async def test_large_bodies_and_bombs_under_a_memory_cap(remote, client):
         print(f"peak {megabytes(sidecar.process.pid, 'VmHWM'):.0f} MB")
 
 
+@pytest.mark.parametrize("size", [5_000_000, 120_000_000])
+async def test_a_flood_of_uploads_is_refused_before_it_cuts_a_stream(remote, client, size):
+    limit = sized(2**28, 2**30)
+    request = memoryview(post(CHAT, json.dumps({**HIGH, "messages": ["x" * size]}).encode()))
+    count, all_are_in = 3 * limit // size, asyncio.Event()
+    held = []
+
+    async def upload():
+        reader, writer = await connect(sidecar.port, b"")
+        with contextlib.closing(writer):
+            answer = asyncio.create_task(reader.readline())
+            for start in range(0, len(request) - 1, 2**18):
+                if not answer.done():
+                    writer.write(request[start : min(start + 2**18, len(request) - 1)])
+                    await writer.drain()
+                    await asyncio.sleep(0)
+            held.append(writer)
+            await all_are_in.wait()
+            writer.write(b"" if answer.done() else request[-1:])
+            return int((await answer).split()[1])
+
+    with serving(remote.url, "--max-buffered", limit, "--client-timeout", 300) as sidecar:
+        stream = await open_stream(client, sidecar.url, 0, 40, 0.25)
+        uploads = asyncio.gather(*(upload() for _ in range(count)))
+        while len(held) < count and not uploads.done():
+            await asyncio.sleep(0.1)
+        all_are_in.set()
+        statuses, peak = Counter(await uploads), megabytes(sidecar.process.pid, "VmHWM")
+        assert statuses.keys() == {200, 503} and await stream
+        await until(lambda: megabytes(sidecar.process.pid) < 120)
+    print(f"{count} uploads of {size // 10**6} MB: {dict(statuses)}; peak {peak:.0f} MB")
+    assert peak * 1e6 < 2.75 * limit
+
+
 async def test_a_body_is_let_go_while_its_reply_is_awaited(remote, client):
     large = json.dumps({**HIGH, "messages": ["x" * 20_000_000]}).encode()
     with serving(remote.url) as sidecar, contextlib.ExitStack() as waiting:

@@ -52,6 +52,49 @@ async def test_the_limit_is_exact_with_and_without_a_length(engine, serve):
     assert len(engine.seen) == 2
 
 
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+async def test_bodies_under_way_share_one_limit(engine, serve, encoding):
+    server, large = await serve(max_buffered="3MiB"), padded(2**21)
+    data = gzip.compress(large) if encoding == "gzip" else large
+
+    async def send(data=data, encoding=encoding):
+        headers = {"Content-Encoding": encoding}
+        return await server.client.post(CHAT, data=io.BytesIO(data), headers=headers)
+
+    async def answered_with(status):
+        async with asyncio.timeout(20):
+            while (reply := await send()).status != status:
+                pass
+        return reply
+
+    _, only_a_length = await connect(server.port, post(CHAT, padded(2**25))[:1000])
+    assert (await send()).status == 200
+    only_a_length.close()
+    stalled = [await connect(server.port, post(CHAT, padded(250_000))[:-1]) for _ in range(13)]
+    refused = await answered_with(503)
+    assert "--max-buffered" in (await refused.json())["error"]["message"]
+    assert (await send(padded(250_000), "identity")).status == 200
+    for _, writer in stalled:
+        writer.close()
+    await answered_with(200)
+
+
+async def test_a_body_that_is_alone_or_has_been_sent_is_no_obstacle(engine, serve):
+    client, all_are_in = (await serve(max_buffered="1MiB")).client, asyncio.Event()
+    answer = engine.reply
+
+    async def late(request):
+        await all_are_in.wait()
+        return await answer(request)
+
+    engine.reply, replies = late, []
+    for count in (1, 2, 3):
+        replies.append(asyncio.ensure_future(client.post(CHAT, data=io.BytesIO(padded(2**21)))))
+        await until(lambda count=count: len(engine.seen) == count)
+    all_are_in.set()
+    assert [reply.status for reply in await asyncio.gather(*replies)] == [200] * 3
+
+
 async def test_an_oversized_length_is_refused_before_the_body_is_sent(serve):
     head = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: {2**40}\r\n\r\n"
     assert await status_of((await serve()).port, head.encode()) == 413

@@ -87,7 +87,7 @@ spec:
               cpu: 500m
               memory: 128Mi
             limits:
-              memory: 1Gi
+              memory: 3Gi
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

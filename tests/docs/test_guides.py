@@ -1,4 +1,7 @@
-"""The README's and the guides' commands run, and print the facts that the pages show."""
+"""The README's and the guides' commands run, and print the facts that the pages show.
+
+On the other pages, the commands and the settings are only checked to be valid.
+"""
 
 import re
 import shlex
@@ -7,17 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.pages import GUIDES, blocks, inline_code, steps
+from tests.docs.pages import GUIDES, PAGES, blocks, inline_code, steps
 from tests.docs.terminal import parsed, terminal
 from tests.support.corpus import ROOT, trl
 from tests.support.process import wait_for
 
 each_guide = pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 # A block that begins with one of these needs what a test cannot have. tests/packaging and
 # tests/deploy check the files that such blocks install.
 NEEDS_MORE = ("make ", "python3 -m venv", "sudo ", "docker ", "kubectl ", "for pod in ")
-NEEDS_MORE += ("printf %s YOUR_KEY | kubectl", "ENGINE_API_KEY=", "HTTPS_PROXY=", "sidecar launch ")
+NEEDS_MORE += ("printf %s YOUR_KEY | kubectl", "ENGINE_API_KEY=", "sidecar launch ")
 NEEDS_REAL_WEIGHTS = "On a model that really thinks"
 
 _LEVEL = "(?:auto|off|minimal|low|medium|high|xhigh|max)"
@@ -85,7 +89,8 @@ def test_the_commands_print_what_is_shown(page, tmp_path, monkeypatch):
 
 
 def test_the_settings_are_valid(cli, tmp_path):
-    found = [block for page in GUIDES for block in blocks(page.read_text())]
+    (tmp_path / "my-models").mkdir()
+    found = [block for page in PAGES for block in blocks(page.read_text())]
     settings = [block.text for block in found if block.language == "toml"]
     assert settings
     for text in settings:
@@ -94,7 +99,7 @@ def test_the_settings_are_valid(cli, tmp_path):
         assert result.exit_code == 0, text + result.output
 
 
-@each_guide
+@each_page
 def test_commands_that_are_only_mentioned_exist(page, tmp_path, monkeypatch):
     """This covers those in sentences and tables, and in blocks that cannot run here."""
     monkeypatch.chdir(tmp_path)

@@ -12,6 +12,9 @@ SWEEPS := tests/template/test_real_templates.py \
 	tests/proxy/test_learning.py::test_a_model_gets_its_entrys_prompts_under_any_name \
 	tests/cli/test_check_template.py::test_an_emitted_entry_loads_and_verifies
 
+# Container images often set this, and each process that a test starts would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test templates lint docs engines weights browser packaging faults fuzz agents bench constraints
 
 demo: .venv/with-core

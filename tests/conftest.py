@@ -1,5 +1,8 @@
 import contextlib
+import gc
 import os
+from subprocess import DEVNULL, PIPE
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -12,6 +15,7 @@ from sidecar.config.settings import load_settings
 from sidecar.proxy.log import Log
 from sidecar.proxy.server import Server
 from tests.support.clock import FakeClock
+from tests.support.forked_worker import ForkedWorker
 from tests.support.mock_engine import MockEngine
 
 settings.register_profile(
@@ -23,8 +27,26 @@ for name in [name for name in os.environ if name.startswith(("SIDECAR_", "ANTHRO
     del os.environ[name]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported here lives to the end, so the garbage collector need never search it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture
-def cli():
+def forked_worker(monkeypatch):
+    """A test that runs the command in a process of its own still starts the worker afresh."""
+    subprocess = SimpleNamespace(Popen=ForkedWorker, PIPE=PIPE, DEVNULL=DEVNULL)
+    monkeypatch.setattr("sidecar.template.sandbox.subprocess", subprocess)
+
+
+@pytest.fixture
+def cli(forked_worker):
     def run(*arguments, env=None):
         return CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
 
@@ -44,7 +66,7 @@ async def engine():
 
 
 @pytest.fixture
-async def serve(engine, clock):
+async def serve(engine, clock, forked_worker):
     """Starts the real server in this process, by default in front of the mock engine."""
     async with contextlib.AsyncExitStack() as stack:
 

@@ -10,6 +10,7 @@ import pytest
 from tests.engines import replay
 from tests.engines.apis import APIS, TURNS, request
 from tests.engines.levels import check_asking, check_counts, check_every_level, check_old_thoughts
+from tests.engines.qwen import qwen_on
 from tests.engines.router import routed
 from tests.support.core import (
     CHAT,
@@ -20,23 +21,12 @@ from tests.support.core import (
     level_spellings,
     switch_spellings,
 )
-from tests.support.corpus import trl
 from tests.support.process import run, serving, wait_for
-from tests.support.real_engine import qwen_tier_in, releases, running
+from tests.support.real_engine import qwen_tier_in
 
 TIERS = ("off", "low", "low", "medium", "xhigh", "xhigh", "xhigh")
 
-
-@pytest.fixture(scope="module", params=releases("vllm", "sglang"), ids=str)
-def real(request):
-    with running(request.param, trl("qwen3_8")) as engine:
-        yield engine
-
-
-@pytest.fixture(scope="module")
-def proxy(real):
-    with serving(real.url) as sidecar:
-        yield sidecar
+real = qwen_on("vllm", "sglang")
 
 
 def tier_of(real, sidecar, path, body):

@@ -7,6 +7,7 @@ import pytest
 
 import sidecar
 from tests.engines.apis import APIS, prompt_tokens, request
+from tests.engines.qwen import qwen_on
 from tests.support.core import CHAT, MESSAGES, RESPONSES
 from tests.support.corpus import trl
 from tests.support.process import call, serving
@@ -18,17 +19,7 @@ SHAPES = ["su", "du", "ssu", "sdu", "dsu", "sus", "suasu", "suadu", "dusu", "Isu
 THOUGHT = "Two and two make four."
 USER = {"role": "user", "content": "2+2?"}
 
-
-@pytest.fixture(scope="module", params=releases("vllm", "sglang", "llamacpp"), ids=str)
-def real(request):
-    with running(request.param, trl("qwen3_8")) as engine:
-        yield engine
-
-
-@pytest.fixture(scope="module")
-def proxy(real):
-    with serving(real.url) as running_sidecar:
-        yield running_sidecar
+real = qwen_on("vllm", "sglang", "llamacpp")
 
 
 def with_messages(path, messages, **fields):

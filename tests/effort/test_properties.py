@@ -50,6 +50,8 @@ SPELLINGS = [
     *(fields for tokens in (-1, 0, 1024, 5000, 30000) for fields in budget_spellings(tokens)),
     {"thinking": {"type": "enabled", "budget_tokens": 1500}},
 ]
+spellings = st.lists(st.sampled_from(SPELLINGS), max_size=3)
+containers = st.sets(st.sampled_from([*WITHIN, "extra_body"]))
 models = st.sampled_from(planner_for().index.models)
 paths = st.sampled_from(sorted(ROUTES))
 ENGINES = [ANY_ENGINE, VLLM, SGLANG, Engine("vllm", "0.21.0"), Engine("sglang", "0.5.16")]
@@ -64,9 +66,9 @@ def merged(one, other):
 @st.composite
 def requests(draw):
     body = {"messages": [], **draw(others)}
-    for container in draw(st.sets(st.sampled_from([*WITHIN, "extra_body"]))):
+    for container in sorted(draw(containers)):
         body[container] = draw(others)
-    for fields in draw(st.lists(st.sampled_from(SPELLINGS), max_size=3)):
+    for fields in draw(spellings):
         body = merged(body, fields)
     return body
 

@@ -1,5 +1,6 @@
 """Gives the mock engine a template and vLLM's render routes. One token is one byte."""
 
+import functools
 import json
 
 from aiohttp import web
@@ -15,6 +16,13 @@ def render(template, kwargs, messages=TURNS, tools=None, continues=False):
     given = {"bos_token": "<s>", "eos_token": "</s>", **kwargs}
     given |= {"add_generation_prompt": not continues, "continue_final_message": continues}
     return render_jinja_template([messages], tools, chat_template=template, **given)[0][0]
+
+
+@functools.lru_cache(maxsize=4096)
+def _rendered(template, arguments):
+    """The prompt, and the reply with its tokens. Many tests send the same hundreds of probes."""
+    prompt = render(template, *json.loads(arguments))
+    return prompt, json.dumps({"tokens": list(prompt.encode()), "prompt": None, "built": prompt})
 
 
 class Rendering:
@@ -51,9 +59,10 @@ class Rendering:
         kwargs = {**self.defaults, **body.get("chat_template_kwargs", {})}
         continues = body.get("continue_final_message", False)
         try:
-            prompt = render(self.template, kwargs, body["messages"], body.get("tools"), continues)
+            arguments = json.dumps([kwargs, body["messages"], body.get("tools"), continues])
+            prompt, with_tokens = _rendered(self.template, arguments)
         except Exception as error:
             return web.json_response({"error": {"message": str(error)}}, status=400)
         if request.path == "/apply-template":
             return web.json_response({"prompt": prompt})
-        return web.json_response({"tokens": list(prompt.encode()), "prompt": None, "built": prompt})
+        return web.json_response(text=with_tokens)

@@ -169,16 +169,18 @@ def check(tmp_path):
 
 
 @pytest.mark.parametrize("repo", [QWEN, "RadixArk/Qwen3.8-27B-NVFP4"])
-def test_a_cached_template_needs_no_network(check, tmp_path, repo):
+def test_a_cached_template_needs_no_network(cli, tmp_path, monkeypatch, repo):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("sidecar.template.hub.from_hub", lambda *_: pytest.fail("it asked the hub"))
     root = tmp_path / "hub" / ("models--" + repo.replace("/", "--"))
     for commit, template in ((COMMIT, "qwen3_8_v2"), ("b" * 40, "qwen3_6")):
         (root / "snapshots" / commit).mkdir(parents=True)
         (root / "snapshots" / commit / "chat_template.jinja").symlink_to(trl(template))
     (root / "refs").mkdir()
     (root / "refs" / "main").write_text(COMMIT)
-    code, output = check("Qwen3.8-27B")
-    assert code == 0 and f"{repo}@aaaaaaaaaaaa, from the cache" in output
-    assert check("Qwen3.8-27B", "--revision", "bbbbbbb")[0] == 1
+    result = cli("check-template", "Qwen3.8-27B")
+    assert result.exit_code == 0 and f"{repo}@aaaaaaaaaaaa, from the cache" in result.output
+    assert cli("check-template", "Qwen3.8-27B", "--revision", "bbbbbbb").exit_code == 1
 
 
 async def test_only_the_template_is_fetched_from_the_hub_and_then_it_is_cached(check, engine):

@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# For each property test in `make test`. CI and a bare pytest try 300.
+EXAMPLES ?= 100
 FUZZ_SECONDS ?= 600
 # libFuzzer picks a seed of its own for 0.
 FUZZ_SEED ?= 0
 FUZZ = -max_total_time=$(FUZZ_SECONDS) -seed=$(FUZZ_SEED) -verbosity=0
 COG := $(BIN)/cog -P -I docs --verbosity=1
 GENERATED := $(addprefix docs/,commands.md configuration.md engines.md hosted.md models.md performance.md requests.md)
+ON_EVERY_CORE := --numprocesses auto --maxprocesses 8 --dist worksteal
 ONLY_LOOPBACK := unshare -rn sh -c 'ip link set lo up && exec "$$@"' sh
 # These go through every real template at hand, which would make `make test` slow.
 SWEEPS := tests/template/test_real_templates.py \
@@ -21,10 +24,10 @@ demo: .venv/with-core
 	@$(BIN)/sidecar demo
 
 test: .venv/with-dev
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 $(addprefix --deselect=,$(SWEEPS))
+	EXAMPLES=$(EXAMPLES) $(BIN)/pytest -q $(ON_EVERY_CORE) $(addprefix --deselect=,$(SWEEPS))
 
 templates: .venv/with-dev
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 $(SWEEPS)
+	$(BIN)/pytest -q $(ON_EVERY_CORE) $(SWEEPS)
 
 lint: .venv/with-dev
 	$(BIN)/ruff format --check .

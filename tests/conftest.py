@@ -18,8 +18,9 @@ from tests.support.clock import FakeClock
 from tests.support.forked_worker import ForkedWorker
 from tests.support.mock_engine import MockEngine
 
+EXAMPLES = int(os.environ.get("EXAMPLES", 300))
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=300
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=EXAMPLES
 )
 settings.load_profile("seeded")
 

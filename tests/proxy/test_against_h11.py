@@ -51,7 +51,7 @@ def replies(draw):
     return method, data[: draw(st.none() | st.integers(0, len(data)))]
 
 
-@settings(max_examples=1000)
+@settings(max_examples=settings().max_examples * 10 // 3)
 @given(replies(), st.lists(st.integers(0, 400), max_size=6))
 def test_a_reply_is_read_as_h11_reads_it(reply, cuts):
     method, data = reply

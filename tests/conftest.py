@@ -15,10 +15,10 @@ from sidecar.config.settings import load_settings
 from sidecar.proxy.log import Log
 from sidecar.proxy.server import Server
 from tests.support.clock import FakeClock
+from tests.support.examples import EXAMPLES
 from tests.support.forked_worker import ForkedWorker
 from tests.support.mock_engine import MockEngine
 
-EXAMPLES = int(os.environ.get("EXAMPLES", 300))
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=EXAMPLES
 )

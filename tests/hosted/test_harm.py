@@ -25,6 +25,7 @@ from tests.support.core import (
     rewrite,
     rewrite_bytes,
 )
+from tests.support.examples import scaled
 
 ANY = "openai-compatible"
 PATHS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
@@ -290,7 +291,7 @@ def leaves(node, key=None):
 
 
 def test_rewriting_twice_equals_rewriting_once():
-    for row, model, body, chance in cases(10):
+    for row, model, body, chance in cases(scaled(10)):
         key = chance.choice([None, "max_effort", "force_effort", "default_effort"])
         options = where(row) | ({key: chance.choice(["off", "low", "medium"])} if key else {})
         once = rewrite(body, model, **options)
@@ -300,7 +301,7 @@ def test_rewriting_twice_equals_rewriting_once():
 
 
 def test_no_field_that_is_sent_exceeds_a_ceiling():
-    for row, model, body, chance in cases(10):
+    for row, model, body, chance in cases(scaled(10)):
         ceiling = chance.choice(["low", "medium", "high"])
         above = {*LEVELS[LEVELS.index(ceiling) + 1 :], "ultra"}
         most_tokens = {"low": 2048, "medium": 8192}.get(ceiling)

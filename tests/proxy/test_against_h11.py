@@ -3,6 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.examples import scaled
 from tests.support.framing import h11s, ours, pieces
 
 # A body that looks like the next reply must stay a body.
@@ -51,7 +52,7 @@ def replies(draw):
     return method, data[: draw(st.none() | st.integers(0, len(data)))]
 
 
-@settings(max_examples=settings().max_examples * 10 // 3)
+@settings(max_examples=scaled(1000))
 @given(replies(), st.lists(st.integers(0, 400), max_size=6))
 def test_a_reply_is_read_as_h11_reads_it(reply, cuts):
     method, data = reply

@@ -17,6 +17,7 @@ from aiohttp import web
 from sidecar.engine import timing
 from tests.support.core import CHAT, QWEN
 from tests.support.corpus import STAND_INS
+from tests.support.examples import scaled
 from tests.support.mock_engine import RAW, MockEngine
 from tests.support.template_engine import TURNS, Rendering
 
@@ -166,7 +167,7 @@ class Walk:
         (await self.finish(self.server.client.get(path))).release()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("WALKS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WALKS", scaled(6)))))
 async def test_no_ceiling_lapses_unannounced(serve, clock, monkeypatch, seed):
     monkeypatch.setattr(timing, "LOOK_UP_TIMEOUT", 3600)
     monkeypatch.setattr(timing, "RENDER_TIMEOUT", 3600)

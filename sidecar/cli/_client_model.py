@@ -1,4 +1,4 @@
-"""The flags that launch and export share, and the model that a running sidecar answers them with.
+"""The flags that launch, export and compare share, and the served model that they lead to.
 
 The standard library makes the one request, since importing aiohttp would double the start-up time.
 """
@@ -6,9 +6,7 @@ The standard library makes the one request, since importing aiohttp would double
 import contextlib
 import http.client
 import json
-import os
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
@@ -17,37 +15,24 @@ from sidecar.clients.models import KEY_VARIABLE, ClientModel, chosen, models_in
 from sidecar.errors import SettingsError, Unavailable, choices_hint, printable
 from sidecar.facts.dial import DIAL, WORDS, normalise
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
 _USUAL_URL = "http://127.0.0.1:8100"
 _CONNECT_SECONDS = 5
 # The first list may wait while the sidecar learns a ladder.
 _REPLY_SECONDS = 60
 
-
-def model_options(command: _Command) -> _Command:
-    about_url = f"The running sidecar, or set SIDECAR_URL. The default is {_USUAL_URL}."
-    options = (
-        click.option("--effort", metavar="LEVEL", help="The level to start at."),
-        click.option("--model", metavar="ID", help="The model, if several are served."),
-        click.option(
-            "--url", metavar="URL", default=_USUAL_URL, envvar="SIDECAR_URL", help=about_url
-        ),
-    )
-    for option in options:
-        command = option(command)
-    return command
+url_option = click.option(
+    "--url",
+    metavar="URL",
+    default=_USUAL_URL,
+    envvar="SIDECAR_URL",
+    help=f"The running sidecar, or set SIDECAR_URL. The default is {_USUAL_URL}.",
+)
+model_option = click.option("--model", metavar="ID", help="The model, if several are served.")
+effort_option = click.option("--effort", metavar="LEVEL", help="The level to start at.")
 
 
 def warn(text: str) -> None:
     click.echo(f"Note: {printable(text)}", err=True)
-
-
-def read_key() -> str:
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise SettingsError(f"{KEY_VARIABLE} has a character that no header can hold. Set it anew.")
-    return key
 
 
 def base_url(given: str) -> str:

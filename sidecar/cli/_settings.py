@@ -22,9 +22,6 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 caller_option = click.option(
     "--caller", metavar="NAME", help="Apply the settings of this [callers.NAME] table."
 )
-api_key_option = click.option(
-    "--api-key", envvar="SIDECAR_API_KEY", help="The engine's key, or set SIDECAR_API_KEY."
-)
 # The settings that only concern a running server.
 ONLY_FOR_SERVING = (
     "host",
@@ -89,8 +86,8 @@ def _template_facts(settings: Settings) -> Model | None:
         raise SettingsError(f"{settings.origins['template']}: {error}") from error
     if not derived.is_settled:
         logging.getLogger(__name__).warning(
-            f"{settings.origins['template']}: the levels of {template.origin} are not settled by "
-            f"rendering it, so they are not used. {printable(derived.unsettled[0])} Write an entry "
+            f"{settings.origins['template']}: rendering {template.origin} leaves its levels in "
+            f"doubt, so they are not used. {printable(derived.unsettled[0])} Write an entry "
             "with `sidecar check-template PATH --emit`, correct it, and give it with --registry "
             "instead."
         )

@@ -10,8 +10,9 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from sidecar.cli._client_model import base_url, fetch_model, read_key
+from sidecar.cli._client_model import base_url, fetch_model, model_option, url_option
 from sidecar.cli._comparison import print_comparison
+from sidecar.cli._key import read_key
 from sidecar.cli._lines import read_lines
 from sidecar.cli._output import print_json
 from sidecar.cli._settings import json_option
@@ -28,14 +29,8 @@ _INTERRUPTED = 130
 
 @click.command("compare")
 @click.argument("file", metavar="PROMPTS", type=click.File("rb"))
-@click.option(
-    "--url",
-    metavar="URL",
-    default="http://127.0.0.1:8100",
-    envvar="SIDECAR_URL",
-    help="The running sidecar, or set SIDECAR_URL. The default is http://127.0.0.1:8100.",
-)
-@click.option("--model", metavar="ID", help="The model, if several are served.")
+@url_option
+@model_option
 @click.option(
     "--levels",
     metavar="LIST",

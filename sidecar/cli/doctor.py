@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from sidecar.cli._key import api_key_option, read_key
 from sidecar.cli._output import Cell, print_json, say, table
 from sidecar.cli._settings import (
-    api_key_option,
     build_planner,
     caller_option,
     json_option,
@@ -23,13 +23,17 @@ from sidecar.errors import SettingsError
 from sidecar.facts.dial import Level
 from sidecar.facts.routes import TITLES
 
-_STYLES = {"ok": "green", "finding": "red", "partly checked": "yellow", "not checked": "yellow"}
+_STYLES = {
+    "ok": "green",
+    "finding": "red",
+    **dict.fromkeys(("unconfirmed", "partly checked", "not checked"), "yellow"),
+}
 _EXIT_CODES = {"ok": 0, "partly checked": 0, "finding": 1, "not checked": 3}
 _CONCLUSIONS = {
     "ok": "No findings.",
     "partly checked": "Partly checked: what could be seen is in order, and the rest is not known.",
     "finding": "See the findings above.",
-    "not checked": "Nothing could be checked: the engine cannot show a prompt without generating.",
+    "not checked": "Nothing could be checked: the engine showed no prompt, for the reason above.",
 }
 
 
@@ -68,7 +72,7 @@ def command(api_key: str | None, caller: str | None, as_json: bool, **flags: obj
         raise SettingsError(
             "doctor checks a local engine. For a hosted API, use `sidecar explain`."
         )
-    report = asyncio.run(_examine(settings, planner, api_key))
+    report = asyncio.run(_examine(settings, planner, read_key(api_key)))
     if as_json:
         print_json(report)
     else:
@@ -76,9 +80,7 @@ def command(api_key: str | None, caller: str | None, as_json: bool, **flags: obj
     sys.exit(_EXIT_CODES[report["status"]])
 
 
-async def _examine(
-    settings: Settings, planner: LocalPlanner, api_key: str | None
-) -> dict[str, Any]:
+async def _examine(settings: Settings, planner: LocalPlanner, api_key: str) -> dict[str, Any]:
     with Inspection(upstream_url(settings), planner, api_key) as inspection:
         return await examine(inspection, learns=not settings.no_learn)
 
@@ -125,7 +127,12 @@ def _print_levels(apis: dict[Any, Any]) -> None:
     table(("level", *(TITLES[api] for api in apis)), rows)
     say()
     for api, seen in apis.items():
-        gaps = (r["why"] for r in seen["levels"].values() if r["status"] == "not checked")
+        results = seen["levels"].values()
+        gaps = (
+            f"{result['status']}, because {result['why']}"
+            for result in results
+            if result["status"] in ("not checked", "unconfirmed")
+        )
         parts = [f"checked through {seen['route']}"] if seen["route"] else []
-        parts += (f"not checked, because {why}" for why in dict.fromkeys(gaps))
+        parts += dict.fromkeys(gaps)
         say(f"{TITLES[api]}: {'; '.join(parts)}.")

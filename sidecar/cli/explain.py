@@ -4,11 +4,11 @@ from typing import Any, BinaryIO, Literal, NamedTuple, get_args
 
 import click
 
+from sidecar.cli._key import api_key_option, read_key
 from sidecar.cli._output import print_json, say, table
 from sidecar.cli._request import explained, likely_api, print_explained, read_request
 from sidecar.cli._settings import (
     ONLY_FOR_SERVING,
-    api_key_option,
     build_planner,
     caller_option,
     json_option,
@@ -26,7 +26,7 @@ from sidecar.effort.local.budgets import SPELLINGS, WRAP_UP_FIELDS
 from sidecar.effort.local.planner import LocalPlanner
 from sidecar.effort.local.wording import BASES, known_as
 from sidecar.effort.planner import Planner, model_name
-from sidecar.errors import Unavailable
+from sidecar.errors import Unavailable, did_you_mean
 from sidecar.facts.engine import Engine
 from sidecar.facts.model_ids import split_name
 from sidecar.facts.models import GRADES
@@ -124,22 +124,31 @@ def _informed(
     if settings.upstream and offline:
         note = "This went by the model's name, because of --offline."
     elif settings.upstream:
-        from sidecar.engine.inspection import (
-            informed_planner,  # going by name needs no network code
-        )
+        # Going by the name needs no network code.
+        from sidecar.engine.inspection import informed_planner
 
         try:
             informed, remarks = informed_planner(
-                settings.upstream, planner, name, api_key, not settings.no_learn
-            )
-            return informed, _Source(
-                "engine", " ".join((f"Asked the engine at {settings.upstream}.", *remarks))
+                settings.upstream, planner, name, read_key(api_key), not settings.no_learn
             )
         except Unavailable as error:
             note = f"This went by the model's name, because the engine could not be asked. {error}"
+        else:
+            asked = f"Asked the engine at {settings.upstream}."
+            note = " ".join((asked, *_remarks_on_name(informed, name), *remarks))
+            return informed, _Source("engine", note)
     # As a newest release would answer, with no defaults of its own and budgets enforced.
     engine = Engine(settings.engine, default_kwargs={}, enforces_budgets=True)
     return replace(planner, engine=engine), _Source("name", note)
+
+
+def _remarks_on_name(planner: LocalPlanner, name: str) -> list[str]:
+    """A misspelt name would otherwise get the table of the engine's only model, in silence."""
+    listed = planner.engine.by_name
+    if not name or name in listed or split_name(name).base in listed:
+        return []
+    hint = did_you_mean(name, listed) or "See its /v1/models."
+    return [f"It lists no model called {name!r}, and may refuse a request for it. {hint}"]
 
 
 def _with_provider_prefix(settings: Settings, model: str) -> tuple[Settings, str]:
@@ -200,13 +209,13 @@ def _levels(planner: Planner, name: str, api: Api) -> dict[str, Any]:
 
 def _row(decision: Decision) -> dict[str, Any]:
     kwargs = {path[1]: value for path, value in decision.put.items() if path[0] == KWARGS}
-    hidden = (
-        (*SPELLINGS, *WRAP_UP_FIELDS) if decision.budget else ()
-    )  # its field differs from engine to engine
+    # A budget is told in words, since its fields differ from engine to engine.
+    hidden = (*SPELLINGS, *WRAP_UP_FIELDS) if decision.budget else ()
     others = (path for path in decision.put if path[0] != KWARGS and path not in hidden)
     fields = {".".join(path): decision.put[path] for path in others}
-    parts = [f"the kwargs {show_fields(kwargs)}"] * bool(kwargs)
-    parts += [show_fields(fields)] * bool(fields)
+    parts = [f"the kwargs {show_fields(kwargs)}"] if kwargs else []
+    if fields:
+        parts.append(f"the fields {show_fields(fields)}" if kwargs else show_fields(fields))
     if decision.budget is not None:
         unenforced = "" if decision.is_enforced else ", which this route does not enforce"
         parts.append(f"a budget of {decision.budget:,} tokens{unenforced}")

@@ -1,13 +1,23 @@
 import click
 
-from sidecar.cli._client_model import base_url, fetch_model, model_options, read_key, warn
+from sidecar.cli._client_model import (
+    base_url,
+    effort_option,
+    fetch_model,
+    model_option,
+    url_option,
+    warn,
+)
+from sidecar.cli._key import read_key
 from sidecar.clients.exports import EXPORTS
 from sidecar.clients.models import KEY_VARIABLE, NO_KEY
 
 
 @click.command("export")
 @click.argument("client", type=click.Choice(list(EXPORTS)))
-@model_options
+@url_option
+@model_option
+@effort_option
 def command(client: str, url: str, model: str | None, effort: str | None) -> None:
     """Print a client's configuration for a running sidecar.
 

@@ -1,13 +1,23 @@
 import click
 
-from sidecar.cli._client_model import base_url, fetch_model, model_options, read_key, warn
+from sidecar.cli._client_model import (
+    base_url,
+    effort_option,
+    fetch_model,
+    model_option,
+    url_option,
+    warn,
+)
+from sidecar.cli._key import read_key
 from sidecar.clients import launcher
 
 
 @click.command("launch")
 @click.argument("agent", type=click.Choice(list(launcher.PACKAGES)))
 @click.argument("args", nargs=-1, metavar="[-- ARGS]")
-@model_options
+@url_option
+@model_option
+@effort_option
 def command(
     agent: str, args: tuple[str, ...], url: str, model: str | None, effort: str | None
 ) -> None:

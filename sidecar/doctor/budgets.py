@@ -71,7 +71,7 @@ def _how(placer: BudgetPlacer, was_asked: bool) -> str:
     if enforced is False:
         return f"{where}, but " + (f"not enforced without {needs}" if needs else "had no effect")
     if needs:
-        return f"{where}, and enforced if the engine has {needs}, which it does not show"
+        return f"{where}, and enforced if the engine runs with {needs}, which doctor cannot see"
     if placer.budgets.shown_by == "trial" and was_asked:
         return f"{where}, but the engine did not answer a trial of one; try again when it is idle"
     if placer.budgets.shown_by == "trial":

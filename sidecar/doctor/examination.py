@@ -10,7 +10,8 @@ from sidecar.effort.levels import level_table
 from sidecar.effort.local.planner import LocalPlanner
 from sidecar.effort.local.unmatched import unmatched_tables
 from sidecar.effort.policy import Policies
-from sidecar.engine.inspection import Inspection
+from sidecar.engine.answers import Ending, ProbeResult
+from sidecar.engine.inspection import GIVE_THE_KEY, Inspection
 from sidecar.engine.render_client import RenderClient
 from sidecar.facts.dial import Level
 from sidecar.facts.engine import Served
@@ -20,6 +21,13 @@ from sidecar.ladders.traits import describe_bypasses
 
 _UNKNOWN = "The model is not known, and its levels could not be read from the engine."
 _NAME_IT = "Use --alias NAME=MODEL if `sidecar models` lists it, or else --template PATH."
+# What to try first, where the engine might have shown the model's prompts.
+_FIRST_STEPS = {
+    Ending.KEY_REFUSED: (
+        f"{GIVE_THE_KEY} If a gateway is in the way, give --upstream the engine's own address."
+    ),
+    Ending.FAILED: "If the engine is busy or still loading, run doctor again later.",
+}
 
 
 async def examine(inspection: Inspection, learns: bool) -> dict[str, Any]:
@@ -48,7 +56,7 @@ async def _examine_model(inspection: Inspection, entry: Served, learns: bool) ->
     if probe is None:
         diagnosis.notes.append("It is not loaded, and asking would load it.")
     else:
-        remarks = " ".join(probe.remarks)
+        remarks = " ".join(filter(None, (*probe.remarks, _FIRST_STEPS.get(probe.ending))))
         if probe.disagrees:
             diagnosis.report(f"The engine's template is not the one that was expected. {remarks}")
         elif remarks:
@@ -56,7 +64,7 @@ async def _examine_model(inspection: Inspection, entry: Served, learns: bool) ->
         if identity is None:
             diagnosis.report(_UNKNOWN, _NAME_IT)
         else:
-            await _check_levels(diagnosis, inspection.client_for(name), planner, probe.route)
+            await _check_levels(diagnosis, inspection.client_for(name), planner, probe)
         if identity and identity.model.traits:
             diagnosis.notes += describe_bypasses(identity.model)
             diagnosis.notes += filter(None, [describe_cache(identity.model.traits.cache_groups)])
@@ -71,15 +79,16 @@ async def _examine_model(inspection: Inspection, entry: Served, learns: bool) ->
 
 
 async def _check_levels(
-    diagnosis: Diagnosis, client: RenderClient, planner: LocalPlanner, chat_route: str | None
+    diagnosis: Diagnosis, client: RenderClient, planner: LocalPlanner, probe: ProbeResult
 ) -> None:
     identity = planner.identify(client.name)
     assert identity is not None
     ladder = identity.model.ladder
     # The prompts are checked with no policy, so that every tier is reached.
     unbound = replace(planner, policies=Policies())
-    apis = {api: await prompts_on(api, client, unbound, identity, chat_route) for api in TITLES}
+    apis = {api: await prompts_on(api, client, unbound, identity, probe) for api in TITLES}
     diagnosis.check_levels(apis, ladder, planner.engine)
+    diagnosis.doubt_printed_words(identity.model)
     for api, route in BY_API.items():
         table = level_table(planner, client.name, route)
         diagnosis.apply_policy(api, {level: table[str(level)] for level in Level}, ladder)
@@ -102,7 +111,7 @@ def _status(models: list[dict[str, Any]]) -> str:
         return "finding"
     levels = (api["levels"] for model in models for api in model["apis"].values())
     seen = {result["status"] for results in levels for result in results.values()}
-    if "ok" not in seen:
+    if not seen & {"ok", "unconfirmed"}:
         return "not checked"
     is_whole = seen == {"ok"} and all(m["apis"] and m["facts"] != "assumed" for m in models)
     return "ok" if is_whole else "partly checked"

@@ -9,7 +9,7 @@ from sidecar.effort.decision import Decision, Reason
 from sidecar.engine.render_client import RenderResult
 from sidecar.facts.dial import Level
 from sidecar.facts.engine import Engine
-from sidecar.facts.models import EFFORT, Ladder
+from sidecar.facts.models import EFFORT, Ladder, Model
 from sidecar.facts.routes import TITLES, Api
 from sidecar.ladders.checks import same_prompts
 
@@ -19,11 +19,11 @@ USE_TEMPLATE = (
     "template with --template PATH."
 )
 _UPGRADE = "Upgrade the engine. If a gateway hides what it is, name it with --engine."
-_NOT_SHOWN = "the engine has no route that shows these prompts without generating a reply"
+_ANY_WORD = "the template prints any word that it is given, so the model may lack those levels"
 
 
 class LevelResult(NamedTuple):
-    status: Literal["ok", "finding", "not checked"]
+    status: Literal["ok", "unconfirmed", "finding", "not checked"]
     tier: str
     why: str = ""
 
@@ -53,6 +53,16 @@ class Diagnosis:
             self.render_routes[api] = seen.render_route
             self.results[api] = self._judge(api, seen, apis["chat"], _tiers(seen.decisions, ladder))
 
+    def doubt_printed_words(self, model: Model) -> None:
+        """A prompt of its own confirms no tier, if the template would print any word there."""
+        if not model.unproven_tiers:
+            return
+        proven = {str(tier) for tier in model.ladder.tiers.keys() - model.unproven_tiers}
+        for results in self.results.values():
+            for level, result in results.items():
+                if result.status == "ok" and result.tier not in proven:
+                    results[level] = LevelResult("unconfirmed", result.tier, _ANY_WORD)
+
     def apply_policy(self, api: Api, decisions: Mapping[Level, Decision], ladder: Ladder) -> None:
         """Gives each level the result of the tier that the policy sends it to."""
         checked, tiers = self.results[api], _tiers(decisions, ladder)
@@ -75,7 +85,8 @@ class Diagnosis:
         }
         if not seen.prompts or _render_route_differs(seen):
             unseen = {
-                level: LevelResult("not checked", tiers[level], _NOT_SHOWN) for level in tiers
+                level: LevelResult("not checked", tiers[level], seen.why_not_shown)
+                for level in tiers
             }
             return unseen | results
 

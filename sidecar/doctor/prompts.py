@@ -7,6 +7,8 @@ from sidecar.effort.decision import Decision
 from sidecar.effort.levels import level_table, sample_request
 from sidecar.effort.local.identity import Identity
 from sidecar.effort.local.planner import LocalPlanner
+from sidecar.engine.answers import Ending, ProbeResult
+from sidecar.engine.lookup import KEY_REFUSALS, is_passing_fault
 from sidecar.engine.render_client import COUNT_TOKENS, RenderClient, RenderResult
 from sidecar.facts.dial import Level
 from sidecar.facts.profiles import Quirk
@@ -19,6 +21,12 @@ _RENDER_ROUTES: dict[Api, tuple[str, ...]] = {
     "responses": ("/v1/responses/render", "/v1/responses/input_tokens"),
     "messages": ("/v1/messages/render", COUNT_TOKENS),
 }
+_NO_ROUTE = "the engine has no route that shows these prompts without generating a reply"
+# Where asking about the model went wrong, so that no route was found for Chat Completions.
+_AFTER_A_FAILED_PROBE = {
+    Ending.KEY_REFUSED: "the engine refused access to the routes that show prompts",
+    Ending.FAILED: "asking the engine for prompts failed, as the note below says",
+}
 
 
 class ApiPrompts(NamedTuple):
@@ -30,6 +38,7 @@ class ApiPrompts(NamedTuple):
     render_route: str | None = None
     render_quirk: Quirk | None = None
     prompts: dict[Level, RenderResult] = {}
+    why_not_shown: str = _NO_ROUTE
 
 
 async def prompts_on(
@@ -37,7 +46,7 @@ async def prompts_on(
     client: RenderClient,
     planner: LocalPlanner,
     identity: Identity,
-    chat_render_route: str | None,
+    probe: ProbeResult,
 ) -> ApiPrompts:
     def request(route: str, level: str) -> dict[str, Any]:
         limit = {"max_tokens": 1} if route == "/v1/messages/render" else {}
@@ -46,8 +55,14 @@ async def prompts_on(
     quirk = planner.tier_placer(identity, BY_API[api]).quirk
     table = level_table(planner, client.name, BY_API[api])
     decisions = {level: table[str(level)] for level in Level}
-    for route in _RENDER_ROUTES.get(api, [chat_render_route] if chat_render_route else []):
-        if not (await client.render(route, request(route, "auto"))).length:
+    why_not_shown = (
+        _AFTER_A_FAILED_PROBE.get(probe.ending, _NO_ROUTE) if api == "chat" else _NO_ROUTE
+    )
+    for route in _RENDER_ROUTES.get(api, [probe.route] if probe.route else []):
+        first = await client.render(route, request(route, "auto"))
+        if first.status in KEY_REFUSALS or is_passing_fault(first.status):
+            why_not_shown = f"{route} answered {first.status}"
+        if not first.length:
             continue
         prompts, table = {}, level_table(planner, client.name, ROUTES[route])
         for level in Level:
@@ -55,4 +70,4 @@ async def prompts_on(
             prompts[level] = await client.render(route, json.loads(b"".join(serialise(members))))
         render_quirk = planner.tier_placer(identity, ROUTES[route]).quirk
         return ApiPrompts(quirk, decisions, route, render_quirk, prompts)
-    return ApiPrompts(quirk, decisions)
+    return ApiPrompts(quirk, decisions, why_not_shown=why_not_shown)

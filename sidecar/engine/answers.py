@@ -85,7 +85,8 @@ class ProbeResult:
         known_as = "not a known model" if model.name == LEARNED else model.name
         evidence = BASES[basis]
         tiers = "; ".join(f"{t}: {show_fields(fields)}" for t, fields in model.ladder.tiers.items())
-        return " ".join((f"is {known_as}; {evidence} ({tiers or 'no control'}).", *self.remarks))
+        tiers = tiers or "it has none, so no level is sent"
+        return " ".join((f"is {known_as}; {evidence} ({tiers}).", *self.remarks))
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ from sidecar.facts.engine import Engine
 from sidecar.outcomes import Failure
 from sidecar.transport.upstream import Upstream
 
+GIVE_THE_KEY = "Set SIDECAR_API_KEY, or --api-key, to the engine's key."
+
 
 class _StoppedClock(Clock):
     """One inspection is of one moment, so none of its answers grows old."""
@@ -30,11 +32,8 @@ class _StoppedClock(Clock):
 class Inspection:
     """A context. Make it on the event loop."""
 
-    def __init__(
-        self, url: URL, planner: LocalPlanner, api_key: str | None, learns: bool = True
-    ) -> None:
+    def __init__(self, url: URL, planner: LocalPlanner, key: str, learns: bool = True) -> None:
         self._upstream = Upstream(url)
-        key = (api_key or "").strip()
         self._key = (("Authorization", f"Bearer {key}"),) if key else NO_KEY
         self._watcher = EngineWatcher(self._upstream, planner, learns, self, _StoppedClock())
 
@@ -59,7 +58,8 @@ class Inspection:
         result = await self._watcher.ask_now(None, self._key)
         snapshot = self._watcher.snapshot
         if result.ending is Ending.KEY_REFUSED:
-            raise Unavailable("The engine wants a valid key. Set SIDECAR_API_KEY, or --api-key.")
+            problem = "refused the key" if self._key else "wants a key"
+            raise Unavailable(f"The engine {problem}. {GIVE_THE_KEY}")
         if snapshot.engine is None or not snapshot.engine.served:
             raise Unavailable(snapshot.contact.problem or "The engine is too busy. Try again.")
         return snapshot.engine
@@ -104,7 +104,7 @@ class Inspection:
 
 
 def informed_planner(
-    url: URL, planner: LocalPlanner, name: str, api_key: str | None, learns: bool
+    url: URL, planner: LocalPlanner, name: str, api_key: str, learns: bool
 ) -> tuple[LocalPlanner, tuple[str, ...]]:
     """`planner` as the proxy's would be for this model, and any remarks. Raises Unavailable."""
 

@@ -31,6 +31,11 @@ _DETAILS = (
 _TIMED_OUT = 0
 
 
+def is_passing_fault(status: int) -> bool:
+    """Whether the engine is busy or ill, which says nothing about the route. 501 is a lack."""
+    return status in (408, 429) or (status >= 500 and status != 501)
+
+
 class _Reply(NamedTuple):
     status: int
     content: bytes = b""
@@ -44,8 +49,7 @@ class _Reply(NamedTuple):
         """A missing route is an answer. An overloaded engine, or a web page, has given none."""
         if self.status == 200:
             return self.content.lstrip()[:1] == b"{"
-        is_overloaded = self.status in (_TIMED_OUT, 408, 429) or self.status >= 500
-        return not is_overloaded or self.status == 501
+        return self.status != _TIMED_OUT and not is_passing_fault(self.status)
 
 
 class _Round:

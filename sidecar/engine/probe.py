@@ -11,7 +11,7 @@ from sidecar.effort.local.identity import Identity
 from sidecar.effort.local.planner import LocalPlanner
 from sidecar.engine import timing
 from sidecar.engine.answers import Ending, ProbeResult
-from sidecar.engine.lookup import KEY_REFUSALS
+from sidecar.engine.lookup import KEY_REFUSALS, is_passing_fault
 from sidecar.engine.render_client import COUNT_TOKENS, RenderClient
 from sidecar.engine.renderer import EngineRenderer
 from sidecar.engine.repair_probe import probe_messages
@@ -33,7 +33,6 @@ _PLAIN = CONVERSATIONS[PLAIN]
 _QUESTION = {"messages": _PLAIN.messages}
 # For what is asked once the ladder is known.
 _RENDERS_KEPT_BACK = 25
-_PASSING_FAULTS = (408, 429)
 
 
 class _NoPrompt(Unavailable):
@@ -105,9 +104,8 @@ async def _find_render_route(
     client: RenderClient, planner: LocalPlanner, expected: Identity | None
 ) -> str:
     if not client.profile.render_routes:
-        raise _NoPrompt(
-            Ending.NO_ROUTE, f"{client.profile.title} relays no route that shows a prompt."
-        )
+        problem = f"{client.profile.title} does not pass on the routes that show a prompt."
+        raise _NoPrompt(Ending.NO_ROUTE, problem)
     statuses = {}
     for route in client.profile.render_routes:
         result = await client.render(route, _QUESTION)
@@ -120,7 +118,7 @@ async def _find_render_route(
             raise _NoPrompt(Ending.NO_ROUTE, problem)
 
     seen = statuses.values()
-    if any(status in _PASSING_FAULTS or (status >= 500 and status != 501) for status in seen):
+    if any(map(is_passing_fault, seen)):
         ending = Ending.FAILED
     elif any(status in KEY_REFUSALS for status in seen):
         ending = Ending.KEY_REFUSED
@@ -162,7 +160,8 @@ def _read_prompts(
     if known and not any(differences):
         conclusion = confirmed(known.ladder, Prober(renderer))
     elif known and known.is_stated:
-        remarks = (*differences.faults, *differences.gaps, "The operator's facts stand.")
+        outcome = "The levels that --template or --registry gives are used all the same."
+        remarks = (*differences.faults, *differences.gaps, outcome)
         conclusion = Conclusion(known.ladder, "assumed", remarks, disagrees=True)
     else:
         renderer.words, marker_hints = _vocabulary(client, ladders)

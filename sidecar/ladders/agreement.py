@@ -113,13 +113,13 @@ def _gaps(model: Model, prober: Prober) -> list[str]:
                 gaps.append(f"{show_fields(kwargs)} gives a prompt that no tier has.")
     others = [name for name in prober.names if name not in own_kwargs and name not in effort_kwargs]
     if prober.group_prompts(others, on, PLAIN) - expected:
-        gaps.append("A kwarg that the entry lacks changes the prompt.")
+        gaps.append("A kwarg that no tier sends changes the prompt.")
     elif prober.render({}, AGENT).prompt:
         # A level word that did nothing above may still be read when there are tools.
         others += [kwarg for kwarg in effort_kwargs if kwarg not in own_kwargs]
         expected = {prober.render(f, AGENT).prompt for f in (*ladder.tiers.values(), {}, on)}
         if prober.group_prompts(others, on, AGENT) - expected - {None}:
-            gaps.append(f"A kwarg that the entry lacks changes the prompt with {AGENT}.")
+            gaps.append(f"A kwarg that no tier sends changes the prompt with {AGENT}.")
     return gaps
 
 

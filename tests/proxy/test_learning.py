@@ -102,7 +102,7 @@ async def test_the_operators_own_facts_stand_and_the_disagreement_is_logged(mock
     mock.serves(SWITCH, "Flag-Model")
     server = await serve(registry=str(corpus.ROOT / "tests/config/released/format-1/my-models"))
     assert (await ask(server, "low"))[:2] == ("assumed", "low")
-    assert "Tiers low and high give the same prompt. The operator's facts stand." in server.log()
+    assert "Tiers low and high give the same prompt. The levels that --template" in server.log()
 
 
 async def test_a_default_of_the_engines_is_seen_by_the_ceiling_and_the_list(mock, serve):

@@ -22,6 +22,10 @@ def read_request(file: BinaryIO, limit: int, model: str | None) -> Members:
         )
     if (members := open_object(data)) is None:
         raise SettingsError("--request: it is not a JSON object. Give the request's body alone.")
+    if "body" in members and not members.keys() & {"messages", "input"}:
+        raise SettingsError(
+            "--request: it is a line of a batch. Give the request alone, as `jq .body` prints it."
+        )
     return members | ({"model": Raw(json.dumps(model))} if model else {})
 
 

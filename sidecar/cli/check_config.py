@@ -1,3 +1,6 @@
+import json
+from functools import partial
+
 import click
 
 from sidecar.cli._output import say
@@ -25,7 +28,7 @@ def command(file: str | None, **flags: object) -> None:
     say(f"upstream = {upstream}" + (f" ({provider.name})" if provider else ""))
     for key in OPTIONS:
         if key in settings.origins and key != "upstream":
-            say(f"{key} = {_shown(getattr(settings, key))}")
+            say(f"{key} = {_shown(getattr(settings, key), key)}")
     for name, table in (*policies.by_model.items(), *policies.by_name.items()):
         say(f"{name}: {_described(policies.general.overridden_by(table))}")
     for caller in settings.callers.by_name.values():
@@ -37,14 +40,19 @@ def command(file: str | None, **flags: object) -> None:
         say(f"caller {caller.name} (recognised by {' or '.join(known_by)}): {_described(policy)}")
 
 
-def _shown(value: object) -> str:
+def _shown(value: object, key: str) -> str:
+    """In the words that the setting `key` is written in."""
     if isinstance(value, dict):
-        return ", ".join(f"{key}={_shown(item)}" for key, item in value.items())
+        # These hold a request's own JSON, in which "1" is not 1.
+        show = json.dumps if key.endswith("defaults") else partial(_shown, key=key)
+        return ", ".join(f"{name}={show(item)}" for name, item in value.items())
     if isinstance(value, tuple):
         return ", ".join(map(str, value))
-    return "auto" if value is None else str(value)
+    if value is None:
+        return "none" if key == "budget" else "auto"
+    return json.dumps(value) if isinstance(value, bool) or value == "" else str(value)
 
 
 def _described(policy: Policy) -> str:
-    parts = [f"{key} = {_shown(value)}" for key, value in vars(policy).items() if value]
+    parts = [f"{key} = {_shown(value, key)}" for key, value in vars(policy).items() if value]
     return "; ".join(parts) or "no settings apply"

@@ -1,7 +1,7 @@
 import difflib
+import shlex
 import sys
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,6 +9,7 @@ import click
 from sidecar.cli._output import Cell, print_json, say, table
 from sidecar.cli._settings import json_option, read_settings, settings_options
 from sidecar.cli.models import default_of
+from sidecar.config import values
 from sidecar.config.entry import registry_entry
 from sidecar.config.files import level
 from sidecar.config.registry import load_models
@@ -32,7 +33,7 @@ _EXIT_CODES = {
 
 @click.command("check-template")
 @click.argument("target")
-@click.option("--template", type=Path, metavar="PATH", help="Check TARGET against this file.")
+@click.option("--template", metavar="PATH", help="Check TARGET against this file.")
 @click.option("--effort", metavar="LEVEL", help="Show one level, and how its prompt differs.")
 @click.option("--revision", metavar="REV", help="The repository's branch, tag or commit.")
 @click.option("--offline", is_flag=True, help="Look only in the Hugging Face cache.")
@@ -42,7 +43,7 @@ _EXIT_CODES = {
 @settings_options("registry")
 def command(
     target: str,
-    template: Path | None,
+    template: str | None,
     effort: str | None,
     revision: str | None,
     offline: bool,
@@ -67,7 +68,8 @@ def command(
         raise click.UsageError("--emit and --json print different things. Choose one.")
     only = None if effort is None else level(effort, "--effort")
     index = load_models(read_settings(flags).registry)
-    report = report_on(Request(target, template, revision, offline, derive or emit), index)
+    template_path = None if template is None else values.path(template, "--template")
+    report = report_on(Request(target, template_path, revision, offline, derive or emit), index)
     report = report.only(only) if only else report
     if emit:
         if report.derived is None:
@@ -77,8 +79,18 @@ def command(
     elif as_json:
         print_json(_as_data(report))
     else:
-        _print(report, target, show_difference=only is not None)
+        _print(report, _emit_command(target, template, revision), show_difference=only is not None)
     sys.exit(_EXIT_CODES[report.status])
+
+
+def _emit_command(target: str, template: str | None, revision: str | None) -> str:
+    """The command that writes an entry for the very template that was checked."""
+    words = ["sidecar", "check-template", target]
+    if template is not None:
+        words += ["--template", template]
+    if revision is not None:
+        words += ["--revision", revision]
+    return shlex.join([*words, "--emit"])
 
 
 def _as_data(report: Report) -> dict[str, Any]:
@@ -132,7 +144,7 @@ def _traits_as_data(model: Model | None) -> dict[str, Any]:
     }
 
 
-def _print(report: Report, target: str, show_difference: bool) -> None:
+def _print(report: Report, emit_command: str, show_difference: bool) -> None:
     model, template, verdict = report.model, report.template, report.verdict
     if model is not None:
         say(model.name, "bold")
@@ -161,7 +173,7 @@ def _print(report: Report, target: str, show_difference: bool) -> None:
             say(f"Cache: {cache}")
     for problem in verdict.problems:
         say(f"Problem: {problem}", "red")
-    _print_conclusion(report, target)
+    _print_conclusion(report, emit_command)
 
 
 def _cells(row: Row, model: Model) -> tuple[Cell, ...]:
@@ -216,7 +228,7 @@ def _print_difference(baseline: str, row: Row) -> None:
     say()
 
 
-def _print_conclusion(report: Report, target: str) -> None:
+def _print_conclusion(report: Report, emit_command: str) -> None:
     if report.obstacle:
         say(f"Not verified. {report.obstacle}", "bold yellow")
         if report.model is None or report.model.has_template:
@@ -228,16 +240,16 @@ def _print_conclusion(report: Report, target: str) -> None:
         say("Failed. Fix the template, or serve the model with another one.", "bold red")
     elif not report.is_settled:
         say("Not settled. Compare the table above with the model card.", "bold yellow")
-        say(f"For a registry entry to correct: sidecar check-template {target} --emit")
+        say(f"For a registry entry to correct: {emit_command}")
     elif report.model is not None and report.model.unproven_tiers:
         say(
-            "Partly verified. The template prints any word, so the model may not know these.",
+            "Partly verified. The template prints any word, so the model may lack these levels.",
             "bold yellow",
         )
-        say(f"For an entry to correct from the model card: sidecar check-template {target} --emit")
+        say(f"For an entry to correct from the model card: {emit_command}")
     elif report.model is not None and not report.model.ladder.tiers:
         say("Verified: no kwarg controls thinking, so none is sent.", "bold green")
     else:
         say("Verified: every tier is accepted and gives a prompt of its own.", "bold green")
     if report.is_derived and report.status == "verified":
-        say(f"To save these levels as a registry entry: sidecar check-template {target} --emit")
+        say(f"To save these levels as a registry entry: {emit_command}")

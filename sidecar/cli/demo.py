@@ -4,7 +4,6 @@ import json
 import signal
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import aiohttp
 import click
@@ -13,6 +12,7 @@ from yarl import URL
 
 from sidecar.cli._output import Cell, say, table
 from sidecar.cli._preview import preview_engine
+from sidecar.config import values
 from sidecar.config.files import shipped
 from sidecar.config.planners import load_planner
 from sidecar.config.settings import Settings
@@ -31,14 +31,12 @@ _MAX_TOKENS = 32000
 
 
 @click.command("demo")
-@click.option(
-    "--template", type=Path, metavar="PATH", help="Use this chat template, not the built-in one."
-)
+@click.option("--template", metavar="PATH", help="Use this chat template, not the built-in one.")
 @click.option("--keep", is_flag=True, help="Leave it running, to try with curl.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), help="Port to listen on. Default: 8100 with --keep."
 )
-def command(template: Path | None, keep: bool, port: int | None) -> None:
+def command(template: str | None, keep: bool, port: int | None) -> None:
     """Show each level with and without the sidecar.
 
     It needs no GPU, engine or network. The real proxy runs in front of a preview engine, which
@@ -47,7 +45,8 @@ def command(template: Path | None, keep: bool, port: int | None) -> None:
     \b
     sidecar demo --keep
     """
-    source = from_path(template or shipped("templates") / _STAND_IN)
+    stand_in = shipped("templates") / _STAND_IN
+    source = from_path(values.path(template, "--template") if template else stand_in)
     with Sandbox(source.text, source.origin, source.tool_text) as sandbox:
         prober = Prober(sandbox)
         tiers = {prober.render(f).prompt: str(t) for t, f in derive(prober).ladder.tiers.items()}
@@ -93,7 +92,7 @@ async def _run(
         say(f"With --bound-thinking and max_tokens={_MAX_TOKENS}, each also gets a token budget:")
         say(f"  {', '.join(budgets)}")
         if keep:
-            await _keep_running(proxy.url, _NAME)
+            await _keep_running(proxy.url)
 
 
 def _say_what_was_learned(line: str) -> None:
@@ -113,11 +112,11 @@ async def _ask(
     return f"{tiers.get(prompt, 'another' if tiers else 'the only')} prompt", told
 
 
-async def _keep_running(url: URL, name: str) -> None:
+async def _keep_running(url: URL) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    request = json.dumps(sample_request(name, "chat", "high"))
+    request = json.dumps(sample_request(_NAME, "chat", "high"))
     say()
     say("Still running; Ctrl-C stops it. The answer is the prompt that the template rendered:")
     say(f"  curl -i {url}/v1/chat/completions -d '{request}'")

@@ -83,7 +83,7 @@ class _Rewriter:
         if (body := open_object(outer["body"]) if is_batch_line else outer) is None:
             raise _BadLine('its "body" is not a JSON object. Put the request there, unquoted.')
         if (route := self._route(outer.get("url") if is_batch_line else None, body)) is None:
-            self.outcomes["unchanged, since no chat template is rendered"] += 1
+            self.outcomes["unchanged: not for Chat Completions, Responses or Messages"] += 1
             return line
         decision = decide(self._planner, body, route)
         if decision.error is not None:

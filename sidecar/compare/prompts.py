@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ _LIMIT_KEYS = tuple(key for (key,) in OUTPUT_LIMITS)
 _BEGINS_AS_JSON = re.compile(r"""\s*(\[\s*)?\{\s*(["'][^"']*["']\s*:|$)""")
 _SHAPES = 'Write {"prompt": "...", "expect": "..."}, a chat request or an OpenAI batch line.'
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+# The hyphen in "3-4" or "COVID-19" is no sign.
+_NOT_AFTER_A_MINUS_SIGN = r"(?<!(?<![a-z0-9-])-)"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Prompt:
 def read_prompts(lines: Iterable[tuple[int, str]], max_tokens: int | None) -> list[Prompt]:
     """`lines` are numbered, and none is blank. Raises SettingsError, which names the line."""
     lines = list(lines)
+    if _is_one_array("\n".join(text for _, text in lines)):
+        raise SettingsError("it is one JSON array. Write one prompt, or one object, on each line.")
     # One JSON line decides for all, so that a broken one is not sent as the text of a prompt.
     is_json = any(_BEGINS_AS_JSON.match(text) for _, text in lines)
     prompts = []
@@ -57,12 +62,23 @@ def holds(answer: str, expect: str) -> bool:
     answer, expect = _normalised(answer), _normalised(expect)
     # Only Latin letters and digits, since some scripts put no space between words.
     before = r"(?<![a-z0-9])(?<!\d[.,](?=\d))" if re.match("[a-z0-9]", expect) else ""
+    if expect[0].isdigit():
+        before += _NOT_AFTER_A_MINUS_SIGN
     after = r"(?![a-z0-9])(?!(?<=\d)\.0*[1-9])" if re.match("[a-z0-9]", expect[-1]) else ""
     return re.search(before + re.escape(expect) + after, answer) is not None
 
 
 def _normalised(text: str) -> str:
+    # An accent may be a character of its own, and models often write a typographer's minus.
+    text = unicodedata.normalize("NFC", text).replace("\N{MINUS SIGN}", "-")
     return _THOUSANDS_COMMA.sub("", " ".join(text.casefold().split()))
+
+
+def _is_one_array(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), list)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _parsed(text: str) -> dict[str, Any]:

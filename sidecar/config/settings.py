@@ -13,11 +13,11 @@ from yarl import URL
 from sidecar.config import values
 from sidecar.config.callers import callers_from, check_reachable, key_hashes
 from sidecar.config.files import level_or_auto, read_toml
+from sidecar.effort.ask import KWARGS
 from sidecar.effort.callers import NO_CALLERS, OTHER, Caller, Callers
 from sidecar.effort.policy import TABLE_KEYS, Policy, Table
 from sidecar.errors import SettingsError, choices_hint
 from sidecar.facts.dial import Level
-from sidecar.facts.sampling import SAMPLING_FIELDS
 
 PREFIX = "SIDECAR_"
 LOCAL_UPSTREAM = URL("http://127.0.0.1:8000")
@@ -305,10 +305,15 @@ def _valid_key(written: str, valid: tuple[str, ...], where: str) -> str:
     key = _as_key(written)
     if key in OPTIONS and key not in valid:
         raise SettingsError(f"{where}: this cannot be set in a table. Move it above the tables.")
-    if key in SAMPLING_FIELDS:
+    if key in values.NUMBER_FIELDS or key == KWARGS:
         raise SettingsError(
             f"{where}: this is a field of a request, not a setting. To fill it in where a request "
             f"leaves it out, write defaults = {{ {key} = ... }}."
+        )
+    if key in values.THINKING_FIELDS and key not in valid:
+        raise SettingsError(
+            f"{where}: this is a field of a request, not a setting. Use default_effort for "
+            "requests that name no level, max_effort for a ceiling, or force_effort for all."
         )
     if key not in valid:
         hint = choices_hint(key, valid, "keys here")

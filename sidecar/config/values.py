@@ -20,9 +20,14 @@ _BOOLEANS = {
     **dict.fromkeys(("0", "false", "no", "off"), False),
 }
 _CALLERS_OWN = ("model", "messages", "input", "stream")
-_THINKING_FIELDS = {*THINKING_KEYS, *(pointer[0] for pointer in ENGINES_OWN if len(pointer) == 1)}
+THINKING_FIELDS = {*THINKING_KEYS, *(pointer[0] for pointer in ENGINES_OWN if len(pointer) == 1)}
 _THINKING_KWARG = re.compile("think|reason|effort", re.I)
-_NUMBER_FIELDS = (*SAMPLING_FIELDS, "priority", "max_tokens", "frequency_penalty")
+NUMBER_FIELDS = (
+    *SAMPLING_FIELDS,
+    *("frequency_penalty", "repetition_penalty", "max_tokens", "priority", "seed"),
+)
+# A value may be a JSON list or object, so only a comma before the next FIELD= ends it.
+_BETWEEN_FIELDS = r",(?=\s*(?:[\w.-]+\s*=|$))"
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 _TIME_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
@@ -50,7 +55,14 @@ def path(value: object, where: str) -> Path:
 
 def host(value: object, where: str) -> str:
     """An IPv6 address is often written as in a URL."""
-    return text(text(value, where).removeprefix("[").removesuffix("]"), where)
+    name = text(text(value, where).removeprefix("[").removesuffix("]"), where)
+    # An IPv6 address has at least two colons.
+    if "/" in name or name.count(":") == 1 or "]" in name:
+        raise SettingsError(
+            f"{where}: write the address alone, like 0.0.0.0, with no http:// and no port. "
+            "The port is a setting of its own."
+        )
+    return name
 
 
 def paths(value: object, where: str) -> tuple[Path, ...]:
@@ -160,17 +172,23 @@ def body_fields(value: object, where: str) -> dict[str, object]:
             given |= {f"{KWARGS}.{name}": item for name, item in kwargs.items()}
             del given[KWARGS]
     else:
-        pairs = _pairs(value, where, "temperature=0.7")
-        given = {key.strip(): _json_or_text(str(item)) for key, item in pairs}
+        pairs = _pairs(value, where, "temperature=0.7", _BETWEEN_FIELDS)
+        given = {key.strip(): _json_or_text(str(item), f"{where}: {key}") for key, item in pairs}
     for key, item in given.items():
         _check_default(key, item, f"{where}: {key}")
     return given
 
 
-def _json_or_text(written: str) -> object:
+def _json_or_text(written: str, where: str) -> object:
     try:
         return json.loads(written)
-    except ValueError:
+    except ValueError as error:
+        # Such as a list whose quotes the shell has taken off, which must not be sent as text.
+        if re.search(r'[\[\]{}",]', written):
+            raise SettingsError(
+                f"{where}: {written!r} is not valid JSON. Write it like 0.7 or "
+                """'["a", "b"]', with single quotes for the shell."""
+            ) from error
         return written.strip()
 
 
@@ -183,12 +201,12 @@ def _check_default(key: str, value: object, where: str) -> None:
     if key in _CALLERS_OWN:
         raise SettingsError(f"{where}: only the caller can set this field. Remove it.")
     is_thinking_kwarg = _THINKING_KWARG.search(kwarg) and kwarg not in HISTORY_KWARGS
-    if key in _THINKING_FIELDS or (kwarg != key and is_thinking_kwarg):
+    if key in THINKING_FIELDS or (kwarg != key and is_thinking_kwarg):
         raise SettingsError(
             f"{where}: this field controls thinking. Use default_effort, or bound_thinking and "
             "budget, which know each model's own fields."
         )
-    if key in _NUMBER_FIELDS and (isinstance(value, bool) or not isinstance(value, int | float)):
+    if key in NUMBER_FIELDS and (isinstance(value, bool) or not isinstance(value, int | float)):
         raise SettingsError(
             f"{where}: {value!r} is not a number. Write it like 0.7, with no quotes."
         )
@@ -210,17 +228,19 @@ def aliases(value: object, where: str) -> dict[str, str]:
     return {text(name, where).lower(): text(model, where) for name, model in pairs}
 
 
-def _items(value: object, where: str) -> list[object]:
+def _items(value: object, where: str, separator: str = ",") -> list[object]:
     """A TOML list, a repeated flag, or text with commas."""
     if not isinstance(value, str | list | tuple):
         raise SettingsError(f"{where}: expected a list, not {value!r}.")
     items: list[object] = []
     for item in [value] if isinstance(value, str) else value:
-        items += item.split(",") if isinstance(item, str) else [item]
+        items += re.split(separator, item) if isinstance(item, str) else [item]
     return [item for item in items if str(item).strip()]
 
 
-def _pairs(value: object, where: str, example: str) -> Iterator[tuple[str, object]]:
+def _pairs(
+    value: object, where: str, example: str, separator: str = ","
+) -> Iterator[tuple[str, object]]:
     if isinstance(value, dict):
         for key, inner in value.items():
             if isinstance(inner, dict):  # TOML splits an unquoted `qwen3.8` at the dot
@@ -228,7 +248,7 @@ def _pairs(value: object, where: str, example: str) -> Iterator[tuple[str, objec
             else:
                 yield key, inner
         return
-    for item in _items(value, where):
+    for item in _items(value, where, separator):
         left, equals, right = text(item, where).partition("=")
         if not equals or not right.strip():
             raise SettingsError(f"{where}: {item!r} is not a pair. Write it like {example}.")

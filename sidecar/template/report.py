@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from sidecar.config import values
 from sidecar.errors import Unavailable
 from sidecar.facts.dial import Level
 from sidecar.facts.model_ids import ModelIndex
@@ -74,7 +75,7 @@ class Report:
 def report_on(request: Request, index: ModelIndex) -> Report:
     target = request.target
     if is_path(target):
-        target = str(Path(target).expanduser().absolute())
+        target = str(values.path(target, "TARGET").absolute())
     named = index.find(target)
     known = None if request.ignore_registry else named
     try:

@@ -19,7 +19,7 @@ def find_template(
     target: str, model: Model | None, index: ModelIndex, revision: str | None, offline: bool
 ) -> Template:
     if is_path(target):
-        return from_path(Path(target).expanduser(), revision)
+        return from_path(Path(target), revision)
     if model and not model.has_template:
         raise Unavailable(
             f"{model.name} has no Jinja template: engines build its prompt in code. "

@@ -63,7 +63,7 @@ def test_a_line_that_needs_nothing_keeps_its_bytes():
     embedding = batch_line({"model": QWEN, "input": "a", "think": True}, "/v1/embeddings")
     text = jsonl(QUESTION, embedding, {"model": QWEN, "prompt": "a", "think": True})
     result = rewrite(text)
-    assert result.stdout == text and "2  unchanged, since no chat template" in result.stderr
+    assert result.stdout == text and "2  unchanged: not for Chat" in result.stderr
 
 
 def test_an_unknown_model_is_named_and_an_alias_cures_it():

@@ -54,4 +54,6 @@ def choices_hint(word: str, valid: Collection[str], plural: str) -> str:
 
 def printable(text: str) -> str:
     """Other people's text on one line, with terminal escapes shown instead of obeyed."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

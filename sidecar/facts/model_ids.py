@@ -83,8 +83,8 @@ class Name(NamedTuple):
 
 def split_name(name: str) -> Name:
     base, _, suffix = name.rpartition(":")
-    word = normalise(suffix)
-    return Name(base, word) if base and word and word in WORDS else Name(name)
+    word = normalise(suffix) if base else None
+    return Name(base, word) if word and word in WORDS else Name(name)
 
 
 def _tokens(text: str) -> tuple[str, ...]:

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Awaitable
-from dataclasses import dataclass, field
 from time import perf_counter
 
 from aiohttp import hdrs, web
+from msgspec import Struct, field
 from msgspec.structs import replace
 from multidict import istr
 
@@ -37,8 +37,7 @@ _RETRY_SOON = {"Retry-After": "5"}
 _MESSAGES_ERRORS = {403: "permission_error", 413: "request_too_large"}
 
 
-@dataclass(slots=True)
-class Exchange:
+class Exchange(Struct, eq=False):
     request: web.BaseRequest
     # A reload replaces the settings; a request keeps those that it started with.
     settings: Settings

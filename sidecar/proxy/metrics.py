@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from time import perf_counter
 from typing import NamedTuple
 
@@ -60,9 +61,10 @@ class _TallyCollector(Collector):
         rows = [(kind._replace(model=printable(kind.model)), it) for kind, it in self._tallies]
         for name, meaning, labels, appears_with in _TALLIED_COUNTERS:
             sums: Counter[tuple[str, ...]] = Counter()
+            labels_of = attrgetter(*labels)
             for kind, tally in rows:
                 if getattr(tally, appears_with or name):
-                    sums[tuple(getattr(kind, label) for label in labels)] += getattr(tally, name)
+                    sums[labels_of(kind)] += getattr(tally, name)
             family = CounterMetricFamily(f"sidecar_{name}", meaning, labels=labels)
             for values, total in sums.items():
                 family.add_metric(values, total)

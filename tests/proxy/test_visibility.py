@@ -9,6 +9,8 @@ import tomllib
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from sidecar.config.planners import load_planner
+from sidecar.config.settings import load_settings
 from tests.proxy.test_status import CALLERS, ask, ask_as_team, configured, replies_with_usage
 from tests.support.core import CHAT, QWEN
 from tests.support.corpus import STAND_INS
@@ -63,6 +65,20 @@ async def test_the_work_on_a_list_is_linear_in_its_loras(engine, serve):
         sys.settrace(None)
     assert [entry["reasoning"] for entry in reply["data"]] == [LADDER] * 501
     assert next(lines) < 500 * 500
+
+
+async def test_a_lora_with_a_table_of_its_own_is_listed_by_it_and_a_reload_counts(
+    engine, serve, tmp_path
+):
+    entries = engine.metadata["/v1/models"]["data"]
+    entries += [{"id": name, "root": f"/loras/{name}", "parent": QWEN} for name in ("a", "b")]
+    server = await serve()
+    assert [entry["reasoning"] for entry in await listed(server)] == [LADDER] * 3
+    (config := tmp_path / "sidecar.toml").write_text('[served.b]\ndefault_effort = "low"')
+    settings = load_settings({"config": str(config), "upstream": engine.url}, {})
+    server.proxy.configure(settings, load_planner(settings))
+    defaults = [entry["reasoning"]["default_effort"] for entry in await listed(server)]
+    assert defaults == ["xhigh", "xhigh", "low"]
 
 
 async def test_variants_are_listed_on_request_and_follow_the_policy(serve):

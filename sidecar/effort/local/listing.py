@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from sidecar.effort.ask import Ask
 from sidecar.effort.local.identity import Identity
 from sidecar.effort.local.planner import LocalPlanner
-from sidecar.effort.local.tiers import TierPlacer
 from sidecar.effort.policy import Policy
 from sidecar.facts.dial import WORDS, Level, word_for
 from sidecar.facts.model_ids import split_name
@@ -44,18 +43,8 @@ def annotated(
 
 def annotate(entry: Entry, planner: LocalPlanner) -> Entry:
     """`entry` with OpenRouter's `reasoning` object, if its model is known."""
-    if (known := _known(entry, planner)) is None:
-        return entry
-    placer, policy, offered = known
-    asked = Ask(WORDS[split_name(entry["id"]).suffix or "auto"])
-    default = placer.choose(asked, policy).tier or placer.ladder.resting_tier
-    thinks = bool(offered) or placer.ladder.thinking == "on"
-    reasoning = {
-        "supported_efforts": [word_for(tier) for tier in reversed(offered)],
-        "default_effort": default and word_for(default),
-        "mandatory": thinks and Level.OFF not in offered,
-    }
-    return {**entry, "reasoning": reasoning}
+    known = _known(entry, planner)
+    return entry if known is None else {**entry, "reasoning": known.reasoning}
 
 
 def variants(entry: Entry, planner: LocalPlanner) -> list[Entry]:
@@ -69,22 +58,48 @@ def variants(entry: Entry, planner: LocalPlanner) -> list[Entry]:
 
 
 class _Known(NamedTuple):
-    placer: TierPlacer
-    policy: Policy
     # The tiers that a chat request can get from this engine, under this policy.
     offered: list[Level]
+    reasoning: Entry
 
 
 def _known(entry: Entry, planner: LocalPlanner) -> _Known | None:
-    name = entry.get("id")
-    if not isinstance(name, str) or (identity := planner.identify(name)) is None:
+    if not isinstance(name := entry.get("id"), str):
         return None
-    return _known_as(planner, identity, planner.policy(identity.model, name))
+    if name not in planner.engine.by_name:  # a caller may have made it up
+        return _work_out(name, planner)
+    remembered = _remembered_by(planner)
+    if name not in remembered:
+        remembered[name] = _work_out(name, planner)
+    return remembered[name]
+
+
+# Working out thousands of LoRAs holds up every open stream, so it is done once for each planner.
+@lru_cache(maxsize=8)
+def _remembered_by(_planner: LocalPlanner) -> dict[str, _Known | None]:
+    return {}
+
+
+def _work_out(name: str, planner: LocalPlanner) -> _Known | None:
+    if (identity := planner.identify(name)) is None:
+        return None
+    policy = planner.policy(identity.model, name)
+    return _known_as(planner, identity, policy, split_name(name).suffix)
 
 
 # Thousands of LoRAs share one answer.
 @lru_cache(maxsize=64)
-def _known_as(planner: LocalPlanner, identity: Identity, policy: Policy) -> _Known:
+def _known_as(
+    planner: LocalPlanner, identity: Identity, policy: Policy, suffix: str | None
+) -> _Known:
     placer = planner.tier_placer(identity, CHAT)
-    tiers = {placer.choose(Ask(level), policy).tier for level in Level}
-    return _Known(placer, policy, sorted(filter(None, tiers)))
+    offered = sorted(filter(None, {placer.choose(Ask(level), policy).tier for level in Level}))
+    asked = Ask(WORDS[suffix or "auto"])
+    default = placer.choose(asked, policy).tier or placer.ladder.resting_tier
+    thinks = bool(offered) or placer.ladder.thinking == "on"
+    reasoning = {
+        "supported_efforts": [word_for(tier) for tier in reversed(offered)],
+        "default_effort": default and word_for(default),
+        "mandatory": thinks and Level.OFF not in offered,
+    }
+    return _Known(offered, reasoning)

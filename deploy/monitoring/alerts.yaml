@@ -44,9 +44,9 @@ groups:
       - alert: SidecarCeilingNotHeld
         expr: |
           sum by (job, model, caller) (
-            increase(sidecar_requests_total{reason="cannot-cap"}[15m]) > 0
-            or (sidecar_requests_total{reason="cannot-cap"}
-              unless sidecar_requests_total{reason="cannot-cap"} offset 15m)
+            increase(sidecar_requests_total{reason="cannot-cap", result!="failed"}[15m]) > 0
+            or (sidecar_requests_total{reason="cannot-cap", result!="failed"}
+              unless sidecar_requests_total{reason="cannot-cap", result!="failed"} offset 15m)
           )
         labels: {severity: warning}
         annotations:

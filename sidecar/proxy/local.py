@@ -8,7 +8,7 @@ from sidecar.effort.local import listing
 from sidecar.effort.local.planner import LocalPlanner
 from sidecar.effort.local.unmatched import unmatched_tables
 from sidecar.engine.answers import Health, ProbeResult
-from sidecar.engine.lookup import MODELS
+from sidecar.engine.lookup import KEY_REFUSALS, MODELS
 from sidecar.engine.snapshot import Snapshot
 from sidecar.engine.timing import RENEW_AFTER, SHORTEST_PAUSE, Clock
 from sidecar.engine.watcher import EngineWatcher, ProbeReport
@@ -75,18 +75,23 @@ class LocalBackend:
             await watcher.prepare_budget(name, headers)
             if watcher.planner is not planner:
                 decision = self._decide(exchange, name, watcher.planner)
-        if decision.is_for_unknown_model:
-            only_base = planner.engine.only_base
-            self._log.unknown_model(only_base.name if only_base else name)
-        if decision.reason is Reason.CANNOT_CAP:
-            self._log.cannot_cap(decision.model, exchange.route_label)
-        elif not decision.is_enforced:
-            self._log.budget_not_enforced(decision.model, exchange.route_label)
-        had_budget = decision.budget is not None
         del decision  # it may hold a repaired copy of the messages, and the reply is minutes away
         reply = await exchange.send(self._upstream)
-        watcher.note_reply(name, reply.status, had_budget)
+        assert exchange.decision is not None
+        watcher.note_reply(name, reply.status, had_budget=exchange.decision.budget is not None)
+        # With a key that the engine refuses, nothing could be asked about the model either.
+        if reply.status not in KEY_REFUSALS:
+            self._warn_of_gaps(exchange.decision, name, exchange.route_label)
         return reply
+
+    def _warn_of_gaps(self, decision: Decision, name: str, route: str) -> None:
+        if decision.is_for_unknown_model:
+            only_base = self.planner.engine.only_base
+            self._log.unknown_model(only_base.name if only_base else name)
+        if decision.reason is Reason.CANNOT_CAP:
+            self._log.cannot_cap(decision.model, route)
+        elif not decision.is_enforced:
+            self._log.budget_not_enforced(decision.model, route)
 
     async def _prepare(self, exchange: Exchange, name: str) -> LocalPlanner:
         try:

@@ -10,6 +10,7 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
+from sidecar.engine.lookup import KEY_REFUSALS
 from sidecar.engine.watcher import ProbeReport
 from sidecar.errors import printable
 from sidecar.outcomes import Outcome
@@ -18,6 +19,9 @@ from sidecar.proxy.series import PlainCounter, PlainHistogram
 from sidecar.proxy.tallies import RequestKind, Tallies
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+# The engine refused the key, was down, or was still being asked, so its model may well be known.
+_COULD_NOT_ASK = (*KEY_REFUSALS, 502, 503)
 
 _FIRST_BYTE_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 _REPLY_BUCKETS = (0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 60, 120, 300, 600, 1200)
@@ -136,8 +140,7 @@ class Metrics:
             words = decision.words
             tally = self.tallies.of(exchange, words, status)
             tally.requests += 1
-            # While the engine is down or being asked, no alias of its own can be known.
-            if decision.is_for_unknown_model and status not in (502, 503):
+            if decision.is_for_unknown_model and status not in _COULD_NOT_ASK:
                 self._unknown.inc()
             if exchange.usage is not None:
                 tally.add_reply(exchange.usage, decision.budget)

@@ -81,6 +81,8 @@ tests:
     input_series:
       - series: sidecar_requests_total{model="m", reason="cannot-cap", caller="interns"}
         values: _x5 1x30 2x30
+      - series: sidecar_requests_total{model="unknown", reason="cannot-cap", result="failed"}
+        values: _x5 1x30 2x30
       - series: sidecar_budget_overruns_total{model="m"}
         values: _x5 1x30 2x30
       - series: sidecar_reloads_total{instance="a", result="failed"}

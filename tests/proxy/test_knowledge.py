@@ -97,6 +97,16 @@ async def test_a_single_429_is_tried_again_with_no_request(mock, serve, clock):
     assert is_low(await ask(server))
 
 
+async def test_a_wrong_key_gives_no_cause_to_warn_of_the_model_or_its_ceiling(mock, serve):
+    mock.engine.key = "good"
+    server = await serve(max_effort="low")
+    assert (await ask(server, key="wrong")).status == 401
+    assert is_low(await ask(server, key="good"))
+    assert " warning " not in server.log()
+    metrics = await (await server.client.get("/sidecar/metrics")).text()
+    assert "sidecar_unknown_model_requests_total 0.0" in metrics
+
+
 async def test_a_keyed_engine_is_tried_again_with_the_next_key(mock, serve):
     healthy, mock.fault, mock.engine.key = mock.fault, answers(429), "good"
     server = await serve(max_effort="low")

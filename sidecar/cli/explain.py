@@ -176,12 +176,13 @@ def _about_local(planner: LocalPlanner, name: str, source: _Source) -> dict[str,
     basis = f"{GRADES[model.evidence.grade]}, {model.evidence.date}"
     if source.source == "engine":
         basis = BASES[identity.basis]
+    is_own_name = how == "name" and name == model.name
     return {
         "model": planner.label(identity, name),
         "facts": identity.basis,
         "recognised_by": how,
         "evidence": model.evidence.grade,
-        "heading": f"{name}: {known_as(model.name, how)}",
+        "heading": f"{name}: {'a known model' if is_own_name else known_as(model.name, how)}",
         "basis": f"{basis}.",
     }
 

@@ -67,7 +67,8 @@ class Settings:
     engine: str | None = _local(
         values.engine,
         "NAME",
-        "What the upstream is: vllm, sglang, llamacpp, sglang-router or smg. Default: ask it.",
+        "What the upstream is: vllm, sglang, llamacpp, sglang-router or smg. A running engine "
+        "is recognised without this.",
         reloads=False,
     )
     provider: str | None = _fixed(
@@ -226,10 +227,11 @@ def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Se
     given: dict[str, Any] = {}
     origins: dict[str, str] = {}
     config = flags.get("config") or environ.get(PREFIX + "CONFIG")
+    written = [key for key in flags if key != "config" and not _is_empty_level(key, flags[key])]
     layers = (
         *(_from_file(values.path(config, "--config")) if config else ()),
         *_from_environment(environ),
-        *(_parsed(key, flags[key], flag_name(key)) for key in flags if key != "config"),
+        *(_parsed(key, flags[key], flag_name(key)) for key in written),
     )
     for key, value, where in layers:
         # Tables merge key by key, so that one --alias does not hide the file's others.
@@ -238,6 +240,11 @@ def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Se
     settings = Settings(**given, origins=origins)
     check_reachable(settings.callers, settings.caller_header, origins.get("callers", ""))
     return settings
+
+
+def _is_empty_level(key: str, value: object) -> bool:
+    """`--max-effort "$UNSET"` must not lift the ceiling that the file sets."""
+    return value == "" and OPTIONS[key].parse is level_or_auto
 
 
 def _parsed(key: str, value: object, where: str) -> tuple[str, Any, str]:

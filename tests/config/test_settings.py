@@ -67,6 +67,13 @@ def test_flags_beat_variables_which_beat_the_file(config):
     assert load_settings({"max_effort": "auto"}, environ).max_effort is None
 
 
+@pytest.mark.parametrize("key", ["default_effort", "force_effort", "max_effort"])
+def test_only_auto_lifts_a_level_of_the_file_and_an_empty_flag_does_not(config, key):
+    path = str(config(f'{key} = "low"'))
+    assert getattr(load_settings({"config": path, key: ""}, {}), key) is Level.LOW
+    assert getattr(load_settings({"config": path, key: "auto"}, {}), key) is None
+
+
 def test_paths_in_a_file_are_relative_to_it(config):
     path = config('registry = "mine"\ntemplate = "/abs/t.jinja"')
     settings = load_settings({"config": str(path)}, {})

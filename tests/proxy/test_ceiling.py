@@ -78,7 +78,7 @@ async def test_with_no_answer_yet(engine, serve, monkeypatch, fault, flags, stat
 async def test_what_cannot_be_read_is_refused(engine, serve, policy, provider):
     client = (await serve(**{policy: "low"}, **({"provider": provider} if provider else {}))).client
     start = json.dumps(HELLO)[:-1]
-    for rest in (', "x": ' + "[" * 30_000 + "]" * 30_000 + "}", ",}", ', "think": []}'):
+    for rest in (', "x": ' + "[" * 400_000 + "]" * 400_000 + "}", ",}", ', "think": []}'):
         assert (await client.post(CHAT, data=start + rest)).status == 400
     assert engine.seen == []
 

@@ -51,4 +51,5 @@ def test_the_oldest_dependencies_that_are_allowed_work(tmp_path):
     # They come first on the path, and the tools for testing are still this environment's.
     environment = {**os.environ, "PYTHONPATH": str(tmp_path), "EXAMPLES": "50"}
     tests = [sys.executable, "-m", "pytest", "-q", "--numprocesses=2", *ON_THE_OLDEST]
+    tests += ["-p", "no:huggingface_hub"]  # a plugin that only its newer release has
     subprocess.run(tests, cwd=ROOT, env=environment, check=True)

@@ -21,7 +21,8 @@ async def streaming(request, *chunks):
     return response
 
 
-async def test_only_the_thinking_fields_and_our_header_differ(engine, serve):
+@pytest.mark.parametrize("spelt", [str, str.lower, str.upper])
+async def test_only_the_thinking_fields_and_our_header_differ(engine, serve, spelt):
     zipped = gzip.compress(b"reply")
 
     async def reply(request):
@@ -30,7 +31,10 @@ async def test_only_the_thinking_fields_and_our_header_differ(engine, serve):
 
     engine.reply = reply
     server = await serve()
-    hop = ("Connection: close, X-Hop", "X-Hop: 1", "Keep-Alive: 5")
+    hop = map(
+        spelt,
+        ("Connection: close, X-Hop", "X-Hop: 1", "Keep-Alive: 5", "Proxy-Authorization: secret"),
+    )
     target = CHAT + "?a=%2F&b=%7e+c"
     reader, writer = await connect(server.port, post(target, None, "X-Mine: a", "X-Mine: b", *hop))
     head, _, body = (await reader.read()).partition(b"\r\n\r\n")

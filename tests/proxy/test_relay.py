@@ -27,6 +27,7 @@ async def test_only_the_thinking_fields_and_our_header_differ(engine, serve, spe
 
     async def reply(request):
         headers = [("Content-Encoding", "gzip"), ("X-Id", "1"), ("X-Id", "2")]
+        headers += [(spelt("Keep-Alive"), "timeout=5")]
         return web.Response(status=418, body=zipped, headers=headers)
 
     engine.reply = reply
@@ -48,7 +49,7 @@ async def test_only_the_thinking_fields_and_our_header_differ(engine, serve, spe
     assert set(seen.headers) == {"Content-Length", "Host", "X-Mine"}
     assert seen.headers.getall("X-Mine") == ["a", "b"]
     assert (head.split()[1], body) == (b"418", zipped)
-    assert b"X-Id: 1\r\nX-Id: 2" in head
+    assert b"X-Id: 1\r\nX-Id: 2" in head and b"timeout=5" not in head
     assert b"Sidecar-Effort: asked=high, tier=xhigh, reason=rounded-up" in head
 
 

@@ -27,7 +27,7 @@ import uvloop
 from cases import CASES, DEFAULTS, Setup, caller_key, caller_tables, plain
 from load import SMALL, chat, get, post, streams, timed_in_turn
 from probes import MODEL
-from proxies import CACHE, FAKE, PORT, ROOT, SIDECAR, UP, expect, running, usage
+from proxies import CACHE, FAKE, FIRST_OF_SEVERAL, PORT, ROOT, SIDECAR, UP, expect, running, usage
 from targets import Target, show
 
 import sidecar
@@ -117,7 +117,7 @@ def policies(rig: Rig) -> tuple[list[Row], Target]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(rig.engine())
         turns = {}
-        for port, (name, (text, callers)) in enumerate(settings.items(), PORT + 10):
+        for port, (name, (text, callers)) in enumerate(settings.items(), FIRST_OF_SEVERAL):
             (path := CACHE / f"{name}.toml").write_text(text)
             spec = f"{SIDECAR} --config {shlex.quote(str(path))}".replace("sidecar", name, 1)
             pid = stack.enter_context(running(spec, port, rig.sidecar_core)).pid

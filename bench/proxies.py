@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 # Ratios differ between machines, so a fixed commit of the sidecar itself is in every run.
 EARLIER = "212b638"
 UP, PORT, DIRECT = 18100, 18101, 18103
+# For proxies that are up at the same time.
+FIRST_OF_SEVERAL = 18110
 # With its default settings, so the log, metrics, learning, repairs and token counts are on.
 SIDECAR = f"sidecar={shlex.quote(sys.executable)} -m sidecar serve "
 SIDECAR += "--port {port} --upstream {upstream}"
@@ -53,7 +55,7 @@ client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path
 scgi_temp_path t; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;
 proxy_request_buffering off; client_body_buffer_size 256k;
 upstream u {{ server 127.0.0.1:{UP}; keepalive 256; }}
-server {{ listen 127.0.0.1:{PORT} backlog=4096; location / {{ proxy_pass http://u; }} }} }}"""
+server {{ listen 127.0.0.1:{{port}} backlog=4096; location / {{ proxy_pass http://u; }} }} }}"""
 # The same nginx, moving the effort into the kwargs: the fastest peer that does the sidecar's job.
 LUA = """access_by_lua_block { local json = require "cjson" ngx.req.read_body()
 local body = json.decode(ngx.req.get_body_data())
@@ -66,12 +68,11 @@ NGINX_LUA = "".join(
 ) + NGINX.replace("256k;", f"16m; {LUA_PATHS}").replace("proxy_pass", LUA)
 LITELLM = f"""model_list: [{{model_name: {MODEL}, litellm_params:
   {{model: hosted_vllm/{MODEL}, api_base: "http://127.0.0.1:{UP}/v1"}}}}]"""
+CONFS = {"nginx": NGINX, "nginx-lua": NGINX_LUA, "litellm": LITELLM}
 
 
 def install(name: str) -> None:
     (CACHE / name).mkdir(parents=True, exist_ok=True)
-    confs = {"nginx": NGINX, "nginx-lua": NGINX_LUA, "litellm": LITELLM}
-    (CACHE / name / "conf").write_text(confs.get(name, ""))
     if not (CACHE / name / "installed").exists():
         sp.run(f"{PEERS[name][0]} && touch installed", shell=True, cwd=CACHE / name, check=True)
 
@@ -114,6 +115,8 @@ def expect_defaults_at_work(port: int) -> None:
 def running(spec: str, port: int, core: int) -> Iterator[sp.Popen[bytes]]:
     """Start a peer or `name=command`, wait for its first 200, and kill its group afterwards."""
     name, _, command = spec.partition("=")
+    if name in CONFS and not command:
+        (CACHE / name / "conf").write_text(CONFS[name].replace("{port}", str(port)))
     line = (command or PEERS[name][1]).replace("{port}", str(port))
     argv = shlex.split(f"taskset -c {core} " + line.replace("{upstream}", f"http://127.0.0.1:{UP}"))
     cwd, deadline = None if command else CACHE / name, time.monotonic() + 90

@@ -6,7 +6,7 @@ import json
 import tomlkit
 from tomlkit.items import Item
 
-from sidecar.clients.models import KEY_VARIABLE, NO_KEY, ClientModel
+from sidecar.clients.models import KEY_VARIABLE, ClientModel
 from sidecar.clients.quoting import double_quoted
 from sidecar.errors import printable
 from sidecar.facts.dial import WORDS
@@ -33,8 +33,7 @@ def export(url: str, model: ClientModel) -> str:
     document.update({key: _literal(value) for key, value in _settings(model).items()})
     provider = {key: _literal(value) for key, value in _provider(url).items()}
     document["model_providers"] = {"sidecar": provider}
-    reminder = f"# Codex needs {KEY_VARIABLE} set: to the engine's key, or else to {NO_KEY}.\n"
-    return reminder + tomlkit.dumps(document)
+    return tomlkit.dumps(document)
 
 
 def arguments(url: str, model: ClientModel, catalog_path: str | None) -> list[str]:

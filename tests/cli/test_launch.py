@@ -137,6 +137,14 @@ async def test_an_export_names_the_key(command, client):
     assert "SIDECAR_API_KEY" in result.stdout and KEY not in result.stdout
 
 
+@pytest.mark.parametrize("client", ["codex", "pi"])
+async def test_an_export_says_once_that_the_key_variable_is_needed(engine, command, client):
+    engine.key = None
+    result = await command("export", client, SIDECAR_API_KEY="")
+    assert "needs SIDECAR_API_KEY set" in result.stderr
+    assert "needs SIDECAR_API_KEY set" not in result.stdout
+
+
 async def test_a_level_that_is_no_tier_gets_a_note(command):
     result = await command("export", "codex", "--effort", "high")
     assert tomllib.loads(result.stdout)["model_reasoning_effort"] == "high"

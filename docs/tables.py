@@ -1,7 +1,9 @@
 """The generated parts of the docs. `make docs` rewrites them; `make lint` fails if one is stale."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from copy import copy
 from itertools import groupby
 from pathlib import Path
 
@@ -13,8 +15,8 @@ from sidecar.config.dialects import load_dialects, load_providers
 from sidecar.config.registry import load_models, load_profiles
 from sidecar.config.settings import OPTIONS
 from sidecar.effort.decision import Reason, show_fields
-from sidecar.facts.dial import Level
-from sidecar.facts.models import EFFORT, GRADES, Fields
+from sidecar.facts.dial import Level, at_least
+from sidecar.facts.models import GRADES, Fields
 from sidecar.facts.profiles import Quirk, When
 from sidecar.facts.routes import TITLES
 from sidecar.hosted.dialects import EVIDENCE, Dialect
@@ -38,7 +40,29 @@ def commands() -> None:
     for name in main.list_commands(parent):
         command = main.get_command(parent, name)
         assert command is not None
+        command = copy(command)
+        # A setting is explained once, under serve.
+        settings = [] if name == "serve" else _settings_of(command)
+        command.params = [param for param in command.params if param not in settings]
+        command.add_help_option = False
         print(f"## {name}\n\n```\n{command.get_help(click.Context(command, parent, name))}\n```\n")
+        if len(settings) == len(OPTIONS):
+            print("Every flag of [`serve`](#serve) applies here too.\n")
+        elif settings:
+            flags = ", ".join(f"`{option.opts[0]}`" for option in settings)
+            print(f"Of the flags of [`serve`](#serve), it also uses {flags}.\n")
+
+
+def _settings_of(command: click.Command) -> list[click.Option]:
+    """Told by the help text too, since `demo --template` is not the setting of that name."""
+    return [
+        param
+        for param in command.params
+        if isinstance(param, click.Option)
+        and param.name in OPTIONS
+        and (param.help or "").startswith(OPTIONS[param.name].help)
+        and not param.hidden
+    ]
 
 
 def fixed_settings() -> None:
@@ -57,7 +81,20 @@ def grades() -> None:
 
 
 def models() -> None:
-    table(HEADINGS, sorted(map(row, load_models().models), key=lambda cells: cells[0].lower()))
+    """One row for all the models that have the same tiers, default and kwargs."""
+    groups: defaultdict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
+    for model in sorted(load_models().models, key=lambda model: model.name.lower()):
+        name, *facts, grade = row(model)
+        groups[tuple(facts)].setdefault(grade, []).append(name)
+    most_tiers_first = sorted(groups, key=lambda facts: (-facts[0].count(","), facts))
+    rows = ((_by_grade(groups[facts]), *facts) for facts in most_tiers_first)
+    table(("models, by evidence", *HEADINGS[1:-1]), rows)
+
+
+def _by_grade(names: dict[str, list[str]]) -> str:
+    return "<br>".join(
+        f"`{grade}`: {', '.join(names[grade])}" for grade in GRADES if grade in names
+    )
 
 
 def quirks() -> None:
@@ -65,13 +102,19 @@ def quirks() -> None:
         (
             _releases(name, quirk.when),
             ", ".join(quirk.when.routes),
-            _conditions(quirk),
             quirk.why,
+            _conditions(quirk),
         )
         for name, profile in load_profiles().by_name.items()
         for quirk in profile.quirks
     )
-    table(("engine", "routes", "only with", "why the plain rule does not hold"), rows)
+    merged = []
+    for (engine, routes, why), alike in groupby(rows, lambda cells: cells[:3]):
+        conditions = [cells[3] for cells in alike]
+        # A row with no condition covers the others.
+        only_with = " or ".join(conditions) if all(conditions) else ""
+        merged.append((engine, routes, only_with, why))
+    table(("engine", "routes", "only with", "why the plain rule does not hold"), merged)
 
 
 def _releases(engine: str, when: When) -> str:
@@ -110,23 +153,37 @@ def dialects() -> None:
         routes = [d.api for d in (first, *others) if d.knows]
         covered = ", ".join(TITLES[api] for api in routes) or f"a guess, on {TITLES[first.api]}"
         evidence = f"{first.evidence}. {first.note}".strip(". ")
-        rows.append((first.name, f"`{first.example}`", covered, _levels(first), evidence))
-    table(("dialect", "for example", "covers", "what each level sends", "evidence"), rows)
+        off = _fields(first.ladder.tiers[Level.OFF]) if Level.OFF in first.ladder.tiers else "-"
+        rows.append((first.name, f"`{first.example}`", covered, off, _levels(first), evidence))
+    table(("dialect", "for example", "covers", "off", "thinking", "evidence"), rows)
 
 
 def _levels(dialect: Dialect) -> str:
+    """The fields that every thinking tier sends, and then the one that tells them apart."""
     ladder = dialect.ladder
-    if not ladder.levels:
+    tiers = {level: ladder.tiers[level] for level in ladder.levels}
+    if not tiers:
         return "nothing"
-    lines = []
-    for tier, levels in groupby(Level, ladder.nearest):
-        only = " (Responses only)" * (tier in dialect.barred)
-        lines.append(f"{', '.join(map(str, levels))}: {_fields(ladder.tiers[tier])}{only}")
+    first, *others = tiers.values()
+    shared = {key: value for key, value in first.items() if all(o[key] == value for o in others)}
+    lines = [_fields(shared)] if shared else []
+    for key in sorted(first.keys() - shared.keys()):
+        values = (
+            (str(level) if fields[key] == str(level) else f"{fields[key]} for {level}")
+            + " (Responses only)" * (level in dialect.barred)
+            for level, fields in tiers.items()
+        )
+        lines.append(f"`{key}`: {', '.join(values)}")
+    lines += (
+        f"{asked} gets {ladder.nearest(asked)}"
+        for asked in ladder.rounds
+        if ladder.nearest(asked) != at_least(asked, ladder.levels)
+    )
     return "<br>".join(lines)
 
 
 def _fields(fields: Fields) -> str:
-    shown = show_fields(fields).replace('"', "").replace(f"{EFFORT}=", "")
+    shown = show_fields(fields).replace('"', "")
     return f"`{shown}`" if fields else shown
 
 

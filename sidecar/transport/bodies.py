@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import mmap
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncIterator, Iterator
 
 from aiohttp import web
 
@@ -18,6 +19,7 @@ LARGEST_ON_THE_HEAP = 16 * 2**20
 _LARGEST_JOINED = 2**20
 _PLENTY = 16
 _HUGE_PAGE = 2 * 2**20
+_CAN_RESIZE = sys.platform == "linux"
 
 
 def too_large(limit: int) -> Failure:
@@ -105,40 +107,45 @@ def _room_for(length: int, share: Share) -> memoryview | None:
 
 
 async def _read_large(request: web.BaseRequest, client: ClientConnection, length: int) -> Buffer:
-    """In parts, until room for the rest can be promised. Anyone can claim a length."""
-    buffers, parts, size = client.share.buffers, client.body_parts, 0
-    room: mmap.mmap | None = None
+    """Into a mapping, which unlike the heap returns to the system as soon as it is let go."""
+    # Anyone can claim a length, and Linux counts even unused addresses under `ulimit -v` or strict
+    # overcommit. So there the mapping grows as the bytes arrive. Elsewhere it cannot be resized.
+    with _as_memory_error():
+        room = mmap.mmap(-1, mmap.PAGESIZE if _CAN_RESIZE else length, mmap.MAP_PRIVATE)
+    size = 0
     try:
         async for chunk in _arriving(request, client):
-            if room is None and buffers.can_promise(length - size):
-                room = _reserve(length)
-                buffers.promised += length - size
-                for part in parts:
-                    room.write(part)
-                parts[:] = [memoryview(room)[:size]]
-            start, size = size, size + len(chunk)
-            if room is not None:
-                room.write(chunk)
-                buffers.promised -= len(chunk)
-            parts.append(chunk if room is None else memoryview(room)[start:size])
+            size += len(chunk)
+            client.body_parts.clear()  # a mapping cannot grow while there is a view of it
+            if size > len(room):
+                next_power_of_two = 1 << size.bit_length()
+                _grow(room, min(length, next_power_of_two))
+            room.write(chunk)
+            client.body_parts.append(memoryview(room)[:size])
             client.share.grow_to(size)
-        return b"".join(parts) if room is None else memoryview(room)[:size]
-    finally:
-        if room is not None:
-            buffers.promised -= length - size
-        del room  # an exception keeps this frame until the next collection
+    except BaseException:
+        # The exception would keep this frame, and so the mapping, until the next collection.
+        client.body_parts.clear()
+        room.close()
+        raise
+    return memoryview(room)[:size]
 
 
-def _reserve(length: int) -> mmap.mmap:
-    """Memory that is taken only as it is filled, never moves, and returns to the system at once."""
+def _grow(room: mmap.mmap, size: int) -> None:
+    with _as_memory_error():
+        room.resize(size)  # its pages are moved, and not copied
+    # Not from the start, or a body's first byte alone would take a whole huge page.
+    if size > _HUGE_PAGE:
+        with contextlib.suppress(AttributeError, OSError):  # not every kernel has them
+            room.madvise(mmap.MADV_HUGEPAGE)
+
+
+@contextlib.contextmanager
+def _as_memory_error() -> Iterator[None]:
     try:
-        mapped = mmap.mmap(-1, length, mmap.MAP_PRIVATE)
+        yield
     except OSError as error:
         raise MemoryError from error
-    with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages
-        # Not from the start, or a body's first byte alone would take a whole one.
-        mapped.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE)
-    return mapped
 
 
 async def streamed(request: web.BaseRequest, client: ClientConnection) -> AsyncIterator[bytes]:

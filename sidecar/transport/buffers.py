@@ -18,19 +18,12 @@ NEVER_REFUSED = 2**14
 # Requests up to this size have a reserve, and are served while large uploads fill the memory.
 _ORDINARY = 2**18
 _WITH_RESERVE = 1.25
-_MOST_PROMISED = 0.25
 
 
 @dataclass(slots=True)
 class Buffers:
     limit: int
     total: int = 0
-    # Addresses set aside for bytes that have not arrived. They take no memory, but `ulimit -v` and
-    # strict overcommit count them.
-    promised: int = 0
-
-    def can_promise(self, size: int) -> bool:
-        return not self.promised or self.promised + size <= self.limit * _MOST_PROMISED
 
     def full(self) -> Failure:
         return Failure(

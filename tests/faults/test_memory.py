@@ -10,6 +10,7 @@ from collections import Counter
 
 import pytest
 
+from sidecar.transport.bodies import LARGEST_ON_THE_HEAP
 from tests.faults.support import HIGH, descriptors, megabytes, open_stream, sized
 from tests.support.core import CHAT, MESSAGES, QWEN
 from tests.support.mock_engine import until
@@ -72,6 +73,8 @@ async def test_a_flood_of_uploads_is_refused_before_it_cuts_a_stream(remote, cli
         # Python's own allocator keeps some of what the connections' objects took.
         await until(lambda: megabytes(sidecar.process.pid) < 120 + 0.015 * count)
     assert peak * 1e6 < 2.75 * limit  # the manifests allow 3 GiB for the default of 1 GiB
+    if size > LARGEST_ON_THE_HEAP:
+        assert peak * 1e6 < 1.5 * limit  # these are never copied, and leave no holes in the heap
 
 
 async def test_a_body_is_let_go_while_its_reply_is_awaited(remote, client):

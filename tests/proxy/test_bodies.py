@@ -3,7 +3,9 @@ import gzip
 import io
 import json
 import resource
+import sys
 import zlib
+from itertools import pairwise
 
 import brotli
 import pytest
@@ -41,14 +43,22 @@ async def test_a_large_body_arrives_whole(engine, serve, frame):
     }
 
 
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux has it")
+needs_prlimit = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux has it")
+
+
+async def leave_addresses(sidecar, size):
+    """As `ulimit -v` would, counted from what the sidecar takes once it has served a request."""
+    assert await status_of(sidecar.port, post()) == 200
+    with open(f"/proc/{sidecar.process.pid}/statm") as sizes:
+        most = int(sizes.read().split()[0]) * resource.getpagesize() + size
+    resource.prlimit(sidecar.process.pid, resource.RLIMIT_AS, (most, most))
+
+
+@needs_prlimit
 async def test_lengths_that_are_only_claimed_leave_room_under_ulimit_v(engine):
     claim = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {2**27}\r\n\r\n{{"
     with serving(engine.url) as sidecar:
-        assert await status_of(sidecar.port, post()) == 200
-        with open(f"/proc/{sidecar.process.pid}/statm") as sizes:
-            most = int(sizes.read().split()[0]) * resource.getpagesize() + 2**30
-        resource.prlimit(sidecar.process.pid, resource.RLIMIT_AS, (most, most))
+        await leave_addresses(sidecar, 2**30)
         claims = [await connect(sidecar.port, claim.encode()) for _ in range(26)]
         assert await status_of(sidecar.port, post(CHAT, padded(2**25))) == 200
         assert engine.seen[-1].body["messages"] == ["x" * 2**25]
@@ -57,21 +67,30 @@ async def test_lengths_that_are_only_claimed_leave_room_under_ulimit_v(engine):
             writer.close()
 
 
-async def test_a_large_body_that_gets_its_room_late_arrives_whole(engine, serve):
-    server, text = await serve(max_buffered="64MiB"), "0123456789" * 2**21
-    buffers = server.proxy.buffers
+@needs_prlimit
+async def test_a_body_that_outgrows_ulimit_v_gets_a_503_and_gives_its_memory_back(engine):
+    with serving(engine.url) as sidecar:
+        await leave_addresses(sidecar, 48 * 2**20)
+        assert await status_of(sidecar.port, post(CHAT, padded(60 * 2**20))) == 503
+        assert await status_of(sidecar.port, post(CHAT, padded(20 * 2**20))) == 200
+        assert engine.seen[-1].body["messages"] == ["x" * 20 * 2**20]
+
+
+@pytest.mark.parametrize("can_resize", [sys.platform == "linux", False])
+async def test_a_large_body_that_arrives_in_steps_keeps_its_bytes(
+    engine, serve, monkeypatch, can_resize
+):
+    monkeypatch.setattr("sidecar.transport.bodies._CAN_RESIZE", can_resize)
+    server, text = await serve(), "0123456789" * 2**21
     request = post(CHAT, json.dumps({**HELLO, "messages": [text]}).encode())
-    _, first = await connect(server.port, request[:1000])
-    await until(lambda: buffers.promised)
-    reader, second = await connect(server.port, request[: 2**20])
-    await until(lambda: buffers.total > 2**20)
-    assert buffers.promised < len(request)
-    first.close()
-    await until(lambda: not buffers.promised)
-    second.write(request[2**20 :])
+    reader, writer = await connect(server.port, b"")
+    for start, end in pairwise((0, 1000, 5000, 2**20, 2**22)):
+        writer.write(request[start:end])
+        await until(lambda end=end: server.proxy.buffers.total >= end)
+    writer.write(request[end:])
     assert await reader.readline() == b"HTTP/1.1 200 OK\r\n"
-    second.close()
-    assert (engine.seen[0].body["messages"] == [text], buffers.promised) == (True, 0)
+    writer.close()
+    assert (engine.seen[0].body["messages"] == [text], server.proxy.buffers.total) == (True, 0)
 
 
 async def test_the_limit_is_exact_with_and_without_a_length(engine, serve):

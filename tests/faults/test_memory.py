@@ -15,7 +15,7 @@ from tests.faults.support import HIGH, descriptors, megabytes, open_stream, size
 from tests.support.core import CHAT, MESSAGES, QWEN
 from tests.support.mock_engine import until
 from tests.support.process import serving
-from tests.support.wire import connect, post
+from tests.support.wire import connect, post, post_chunked
 
 
 async def test_large_bodies_and_bombs_under_a_memory_cap(remote, client):
@@ -40,28 +40,19 @@ async def test_large_bodies_and_bombs_under_a_memory_cap(remote, client):
         print(f"peak {megabytes(sidecar.process.pid, 'VmHWM'):.0f} MB")
 
 
-def with_length(body):
-    return post(CHAT, body)
-
-
-def chunked(body):
-    head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
-    return b"%b%x\r\n%b\r\n0\r\n\r\n" % (head.encode(), len(body), body)
-
-
 @pytest.mark.parametrize(
     ("size", "frame"),
     [
-        (250_000, with_length),
-        (1_500_000, with_length),
-        (5_000_000, with_length),
-        (120_000_000, with_length),
-        (120_000_000, chunked),
+        (250_000, post),
+        (1_500_000, post),
+        (5_000_000, post),
+        (120_000_000, post),
+        (120_000_000, post_chunked),
     ],
 )
 async def test_a_flood_of_uploads_is_refused_before_it_cuts_a_stream(remote, client, size, frame):
     limit = sized(2**28, 2**30)
-    request = memoryview(frame(json.dumps({**HIGH, "messages": ["x" * size]}).encode()))
+    request = memoryview(frame(CHAT, json.dumps({**HIGH, "messages": ["x" * size]}).encode()))
     count, all_are_in = 3 * limit // size, asyncio.Event()
     held = []
 
@@ -91,7 +82,7 @@ async def test_a_flood_of_uploads_is_refused_before_it_cuts_a_stream(remote, cli
         # Python's own allocator keeps some of what the connections' objects took.
         await until(lambda: megabytes(sidecar.process.pid) < 120 + 0.015 * count)
     assert peak * 1e6 < 2.75 * limit  # the manifests allow 3 GiB for the default of 1 GiB
-    if size > LARGEST_ON_THE_HEAP and frame is with_length:
+    if size > LARGEST_ON_THE_HEAP and frame is post:
         assert peak * 1e6 < 1.5 * limit  # these are never copied, and leave no holes in the heap
 
 

@@ -14,7 +14,7 @@ from sidecar.transport.compression import zstd
 from tests.support.core import CHAT, MESSAGES, QWEN, qwen_tier
 from tests.support.mock_engine import until
 from tests.support.process import serving
-from tests.support.wire import HELLO, connect, post, status_of
+from tests.support.wire import HELLO, connect, post, post_chunked, status_of
 
 COMPRESSORS = {
     "gzip": gzip.compress,
@@ -182,9 +182,7 @@ async def test_a_transfer_coding_is_undone_or_keeps_its_label(engine, serve):
     server, data = await serve(), gzip.compress(padded(10))
 
     async def send(path, coding):
-        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: {coding}, chunked"
-        request = b"%b\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (head.encode(), len(data), data)
-        return await status_of(server.port, request)
+        return await status_of(server.port, post_chunked(path, data, f"{coding}, chunked"))
 
     assert [await send(CHAT, "gzip"), await send("/v1/files", "gzip")] == [200, 200]
     rewritten, passed = engine.seen

@@ -19,6 +19,11 @@ def post(path=CHAT, body=None, *headers, version="1.1", host="localhost"):
     return "\r\n".join([*lines, "", ""]).encode("latin-1") + body
 
 
+def post_chunked(path, body, codings="chunked"):
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: {codings}\r\n\r\n"
+    return b"%b%x\r\n%b\r\n0\r\n\r\n" % (head.encode(), len(body), body)
+
+
 async def connect(port, data):
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     writer.write(data)
